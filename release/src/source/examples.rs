@@ -170,7 +170,7 @@ fn from_csv(text: &str, used: &[String], reporter: &Reporter) -> Vec<Example> {
             reporter.warn(
                 example.line,
                 "after a space, quotes are part of the cell",
-                "remove the space after the comma",
+                "remove the space before the quote",
             );
         }
         for (name, cell) in columns.iter().zip(&row) {
