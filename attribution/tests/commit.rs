@@ -127,3 +127,29 @@ fn only_closed_hours_are_rolled_up_and_only_late_rows_rewrite_one() {
     let third = refresh(&[5], "2026-12-02T02:05Z");
     assert_eq!((third[0] == second[0], third[1] == second[1]), (false, true));
 }
+
+#[test]
+fn rows_from_a_file_and_new_ones_are_committed_together() {
+    let labelled = |id: u8, source: &str| Row {
+        source: source.into(),
+        caller: Some(format!("caller-{}", id % 2)),
+        request_metadata: [("team".into(), source.into())].into(),
+        failed_checks: Some(vec![source.into()]),
+        ..row(id)
+    };
+    for stored_first in [true, false] {
+        let store = Arc::new(Memory::default());
+        let tables = Tables::new(store.clone());
+        let file = Tables::encode((0..50).map(|id| labelled(id, "b")).collect()).unwrap();
+        store.overwrite("staged", file).unwrap();
+        let (stored, new) = (tables.load("staged").unwrap(), (40..80).map(|id| labelled(id, "a")).collect());
+        let (mut rows, more) = if stored_first { (stored, new) } else { (new, stored) };
+        rows.settle();
+        rows.append(more);
+        assert_eq!(tables.commit(rows, Timestamp::UNIX_EPOCH).unwrap().duplicates, 10);
+        for id in 0..80 {
+            let found = tables.find(&id.to_string(), TimeRange::default()).unwrap();
+            assert_eq!(found, Some(labelled(id, if id < 40 { "b" } else { "a" })));
+        }
+    }
+}

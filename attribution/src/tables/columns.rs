@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow_array::builder::{
-    ArrayBuilder, Decimal128Builder, Int64Builder, ListBuilder, MapBuilder, MapFieldNames, StringBuilder,
+    ArrayBuilder, Decimal128Builder, Int64Builder, ListBuilder, MapBuilder, MapFieldNames,
     TimestampMillisecondBuilder,
 };
 use arrow_array::cast::AsArray;
@@ -17,6 +17,7 @@ use rust_decimal::Decimal;
 use seismo_ingest::Outcome;
 use seismo_sampler::SkipReason;
 
+use super::texts::TextBuilder;
 use crate::model::Routing;
 use crate::row::{CallerSource, CostStatus, Traffic, VerdictKind};
 
@@ -141,15 +142,15 @@ impl<T: Column> Column for Option<T> {
 
 impl Column for String {
     type Array = StringArray;
-    type Builder = StringBuilder;
+    type Builder = TextBuilder;
 
     fn builder(rows: usize) -> Self::Builder {
-        StringBuilder::with_capacity(rows, 0)
+        TextBuilder::with_capacity(rows)
     }
 
     #[inline]
     fn append(builder: &mut Self::Builder, value: Option<&Self>) {
-        builder.append_option(value)
+        builder.append(value.map(String::as_str))
     }
 
     #[inline]
@@ -222,19 +223,18 @@ impl Column for Decimal {
 
 impl Column for Vec<String> {
     type Array = ListArray;
-    type Builder = ListBuilder<StringBuilder>;
+    type Builder = ListBuilder<TextBuilder>;
 
     fn builder(rows: usize) -> Self::Builder {
-        ListBuilder::with_capacity(String::builder(0), rows).with_field(Field::new(
-            "element",
-            DataType::Utf8,
-            true,
-        ))
+        let items = String::builder(0);
+        let field = Field::new("element", items.finish_cloned().data_type().clone(), true);
+        ListBuilder::with_capacity(items, rows).with_field(field)
     }
 
     #[inline]
     fn append(builder: &mut Self::Builder, value: Option<&Self>) {
-        builder.append_option(value.map(|list| list.iter().map(Some)))
+        value.into_iter().flatten().for_each(|item| builder.values().append(Some(item)));
+        builder.append(value.is_some())
     }
 
     #[inline]
@@ -253,7 +253,7 @@ macro_rules! map_columns {
     ($($value:ty),*) => {$(
         impl Column for BTreeMap<String, $value> {
             type Array = MapArray;
-            type Builder = MapBuilder<StringBuilder, <$value as Column>::Builder>;
+            type Builder = MapBuilder<TextBuilder, <$value as Column>::Builder>;
 
             fn builder(rows: usize) -> Self::Builder {
                 // Parquet's standard names, which Athena expects.
@@ -264,7 +264,7 @@ macro_rules! map_columns {
             #[inline]
             fn append(builder: &mut Self::Builder, value: Option<&Self>) {
                 for (key, value) in value.into_iter().flatten() {
-                    builder.keys().append_value(key);
+                    builder.keys().append(Some(key));
                     Column::append(builder.values(), Some(value));
                 }
                 builder.append(value.is_some_and(|map| !map.is_empty())).expect("each key was given a value");
@@ -285,7 +285,7 @@ macro_rules! word_columns {
     ($($kind:ty),*) => {$(
         impl Column for $kind {
             type Array = StringArray;
-            type Builder = StringBuilder;
+            type Builder = TextBuilder;
 
             fn builder(rows: usize) -> Self::Builder {
                 String::builder(rows)
@@ -293,7 +293,7 @@ macro_rules! word_columns {
 
             #[inline]
             fn append(builder: &mut Self::Builder, value: Option<&Self>) {
-                builder.append_option(value.map(<&str>::from))
+                builder.append(value.map(<&str>::from))
             }
 
             #[inline]

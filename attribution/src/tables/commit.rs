@@ -19,8 +19,7 @@ use parquet::errors::ParquetError;
 use seismo_store::{Expect, Listed, Put};
 
 use super::columns::ZONE;
-use super::rows::SCHEMA;
-use super::{Error, INVOCATIONS, Rows, Tables, day_of, file, file_name, partition};
+use super::{Error, INVOCATIONS, Rows, Tables, day_of, file, file_name, partition, texts};
 
 const MILLISECONDS_A_DAY: i64 = 86_400_000;
 
@@ -115,18 +114,18 @@ fn best_copies(batches: &[RecordBatch]) -> BTreeMap<i64, Calls<'_>> {
     let rank = |Offered { batch, row, .. }: Offered| {
         let telling = ["input_tokens", "output_tokens", "response_chars", "latency_ms", "system_hash"];
         let known = telling.map(|name| batches[batch][name].is_valid(row));
-        (known, Reverse(batches[batch]["source"].as_string::<i32>().value(row)))
+        (known, Reverse(texts::reader(&batches[batch]["source"])(row)))
     };
     let mut best =
         Calls::with_capacity_and_hasher(batches.iter().map(RecordBatch::num_rows).sum(), Default::default());
     for (batch, columns) in batches.iter().enumerate() {
-        let ids = columns["request_id"].as_string::<i32>();
+        let id_of = texts::reader(&columns["request_id"]);
         let starts = columns["started_at"].as_primitive::<TimestampMillisecondType>();
         for (row, &started_ms) in starts.values().iter().enumerate() {
             let copy = Offered { batch, row, started_ms };
             let keep_the_fuller =
                 |kept: &mut Offered| *kept = std::cmp::max_by_key(copy, *kept, |each| rank(*each));
-            best.entry(ids.value(row)).and_modify(keep_the_fuller).or_insert(copy);
+            best.entry(id_of(row)).and_modify(keep_the_fuller).or_insert(copy);
         }
     }
     // Most commits are of one day, whose calls can stay where they are.
@@ -145,11 +144,10 @@ fn best_copies(batches: &[RecordBatch]) -> BTreeMap<i64, Calls<'_>> {
 fn picked(batches: &[RecordBatch], calls: &Calls, now: Timestamp) -> Result<Vec<RecordBatch>, ArrowError> {
     let mut masks: Vec<Vec<bool>> = batches.iter().map(|batch| vec![false; batch.num_rows()]).collect();
     calls.values().for_each(|call| masks[call.batch][call.row] = true);
-    let stamp = SCHEMA.index_of("committed_at")?;
     let pick = |(batch, mask): (&RecordBatch, Vec<bool>)| {
         let (schema, mut columns, length) =
             filter_record_batch(batch, &BooleanArray::from(mask))?.into_parts();
-        columns[stamp] =
+        columns[schema.index_of("committed_at")?] =
             Arc::new(TimestampMillisecondArray::from_value(now.as_millisecond(), length).with_timezone(ZONE));
         RecordBatch::try_new(schema, columns)
     };

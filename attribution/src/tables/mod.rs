@@ -6,6 +6,7 @@ mod file;
 mod hourly;
 mod rows;
 mod scan;
+mod texts;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -2,17 +2,22 @@
 
 use std::sync::LazyLock;
 
-use arrow_array::{RecordBatch, new_null_array};
+use arrow_array::{RecordBatch, RecordBatchReader, new_null_array};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::columns::TableRow;
+use super::file;
 use crate::row::{Row, RowColumns};
 
 const BATCH_ROWS: usize = 512;
 /// Fewer are not worth a batch's overhead, and wait for others.
 const WORTH_A_BATCH: usize = 32;
 
-pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| Row::to_batch(&[]).schema());
+/// Of a batch that was read from a file of this release.
+static STORED: LazyLock<SchemaRef> = LazyLock::new(|| {
+    let file = file::encode(&[Row::to_batch(&[])]).and_then(|bytes| file::batches(bytes, None));
+    file.expect("every column has a Parquet type").schema()
+});
 
 #[derive(Default)]
 pub struct Rows {
@@ -81,11 +86,11 @@ impl Rows {
 
     /// A batch from an earlier release gets nulls for the columns that have been added since.
     pub(super) fn push_batch(&mut self, batch: &RecordBatch) -> Result<(), ArrowError> {
-        let columns = SCHEMA.fields().iter().map(|field| {
+        let columns = STORED.fields().iter().map(|field| {
             let nulls = || new_null_array(field.data_type(), batch.num_rows());
             batch.column_by_name(field.name()).cloned().unwrap_or_else(nulls)
         });
-        self.batches.push(RecordBatch::try_new(SCHEMA.clone(), columns.collect())?);
+        self.batches.push(RecordBatch::try_new(STORED.clone(), columns.collect())?);
         self.length += batch.num_rows();
         Ok(())
     }
