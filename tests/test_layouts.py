@@ -226,3 +226,14 @@ def test_a_system_prompt_has_one_hash_in_every_layout(here):
     # Users' rules quote these hashes, so the value itself must never change.
     assert (set(same), none) == ({"ad3d287cd46decf7"}, None)
     assert other not in (same[0], None)
+
+
+def test_a_question_has_the_hash_that_stored_rows_have(here):
+    questions = {"c63ab3c64788b4e8": "hi", "2298bb4c5ad99e7c": "word " * 40, "d4af4549a382fbe6": "word " * 5000}
+    rows = here.load(
+        [
+            record(known, request={"messages": [{"role": "user", "content": [{"text": question}]}]})
+            for known, question in questions.items()
+        ]
+    )
+    assert {known: row["input_hash"] for known, row in rows.items()} == {known: known for known in questions}

@@ -90,6 +90,15 @@ def test_an_answer_past_the_limit_is_not_checked(here, items, verdict):
     assert ("limit of 250000" in printed) == (verdict == "skipped") and megabytes < 400
 
 
+def test_large_answers_are_not_held_together(here):
+    output = {"outputBodyS3Path": "s3://bucket/data/large_output.json", "outputTokenCount": 100}
+    here.write("logs/log.jsonl", lines([record(f"call{n}", output=output) for n in range(16)]))
+    here.write("logs/data/large_output.json", json.dumps(converse("x" * 30 * MIB)))
+    status, _, megabytes = peak_run(here, "run", "logs", "--out", "data")
+    assert (status, [row["response_chars"] for row in here.rows().values()]) == (0, [30 * MIB] * 16)
+    assert megabytes < 400
+
+
 def test_large_metadata_is_committed_before_it_fills_memory(here):
     tags = {f"key{n}": "x" * 100_000 for n in range(5)}
     here.write(

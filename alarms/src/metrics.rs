@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::watch::Series;
 
@@ -56,7 +56,7 @@ pub fn label(name: &str) -> String {
     let mut label = utf8_percent_encode(name, ESCAPED).to_string();
     if label.len() > MAX_LABEL_BYTES || label.trim().is_empty() {
         label.truncate(MAX_LABEL_BYTES - 17);
-        label = format!("{label}~{:016x}", xxh3_64(name.as_bytes()));
+        label = format!("{label}~{:016x}", XxHash3_64::oneshot(name.as_bytes()));
     }
     label
 }

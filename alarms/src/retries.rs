@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use seismo_attribution::{Row, VerdictKind};
 use seismo_ingest::Outcome;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::rules::Counts;
 
@@ -39,7 +39,9 @@ pub struct Inputs {
 impl SeriesStep {
     pub fn add(&mut self, row: &Row) {
         self.counts.add(row);
-        let Some(input) = row.input_hash.as_ref().map(|hash| xxh3_64(hash.as_bytes())) else { return };
+        let Some(input) = row.input_hash.as_ref().map(|hash| XxHash3_64::oneshot(hash.as_bytes())) else {
+            return;
+        };
         let (failed, is_error) = (row.verdict == Some(VerdictKind::Fail), row.outcome == Outcome::Error);
         if !failed && !is_error {
             let is_full = self.passes.len() == PASSING_INPUTS_SAMPLED;

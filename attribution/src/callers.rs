@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use memchr::memchr_iter;
 use wildmatch::WildMatch;
 
 use crate::model::ModelId;
@@ -121,11 +122,17 @@ impl Callers {
 
 impl MetadataKeys {
     fn read(&self, metadata: &BTreeMap<String, String>) -> Labels {
+        // A list is quicker to go through ten times than a tree.
+        let tags: Vec<(&str, &str)> =
+            metadata.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
         let first = |names: &[String]| {
             for name in names {
-                for (key, value) in metadata {
-                    if same_key(key, name) && !value.trim().is_empty() {
-                        return Some(value.trim().to_owned());
+                for (key, value) in &tags {
+                    if same_key(key, name)
+                        && let value = value.trim()
+                        && !value.is_empty()
+                    {
+                        return Some(value.to_owned());
                     }
                 }
             }
@@ -143,22 +150,28 @@ impl MetadataKeys {
 }
 
 /// Equal but for letter case, `_` and `-`.
-#[inline]
+#[inline(always)]
 pub fn same_key(a: &str, b: &str) -> bool {
-    fn letters(key: &str) -> impl Iterator<Item = u8> {
-        key.trim_ascii()
-            .bytes()
-            .filter(|byte| !matches!(byte, b'_' | b'-'))
-            .map(|byte| byte.to_ascii_lowercase())
+    match (a.as_bytes(), b.as_bytes()) {
+        // Most pairs differ at once, at one end or the other.
+        ([a @ b'a'..=b'z', ..], [b @ b'a'..=b'z', ..]) | ([.., a @ b'a'..=b'z'], [.., b @ b'a'..=b'z'])
+            if a != b =>
+        {
+            false
+        }
+        _ => a == b || same_letters(a, b),
     }
-    // Most pairs differ at once.
-    let initials = [a, b].map(|key| key.bytes().next().filter(u8::is_ascii_lowercase));
-    !matches!(initials, [Some(a), Some(b)] if a != b) && (a == b || letters(a).eq(letters(b)))
+}
+
+fn same_letters(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|key| key.trim_ascii().bytes().filter(|byte| !matches!(byte, b'_' | b'-')));
+    a.map(|byte| byte.to_ascii_lowercase()).eq(b.map(|byte| byte.to_ascii_lowercase()))
 }
 
 fn principal_and_session(arn: &str) -> (Option<&str>, Option<&str>) {
-    let resource = arn.splitn(6, ':').nth(5).unwrap_or_default();
-    let mut parts = resource.rsplit('/').filter(|part| !part.is_empty());
+    let fifth_colon = memchr_iter(b':', arn.as_bytes()).nth(4);
+    let resource = fifth_colon.map_or("", |colon| &arn[colon + 1..]);
+    let mut parts = resource.rsplit(['/']).filter(|part| !part.is_empty());
     let last = parts.next();
     match (resource.starts_with("assumed-role/"), parts.next(), parts.next()) {
         (true, Some(role), Some(_)) => (Some(role), last),

@@ -48,7 +48,8 @@ impl<'a> ModelId<'a> {
 
     /// No provider has a two-letter name, so a new geography needs no new release.
     fn foundation(id: &'a str) -> Self {
-        let (prefix, model) = id.split_once('.').unwrap_or(("", id));
+        // So near the start, a set of characters is found sooner than a single one.
+        let (prefix, model) = id.split_once(['.']).unwrap_or(("", id));
         let routing = match prefix {
             "global" => Routing::Global,
             "apac" | "us-gov" => Routing::Geo,

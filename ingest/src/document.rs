@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::container::decode::decoded;
+use crate::envelope::Envelope;
 use crate::invocation::Invocation;
 use crate::json::{self, Fault, Json};
 use crate::limits::{self, Limit};
@@ -50,7 +51,8 @@ pub fn is_event(json: Json) -> bool {
 }
 
 pub fn is_known(json: Json) -> bool {
-    record::is_record(json) || ["logEvents", "eventId", "@message"].iter().any(|key| json.get(key).exists())
+    Envelope::of(json).is_record()
+        || ["logEvents", "eventId", "@message"].iter().any(|key| json.get(key).exists())
 }
 
 pub fn reason(fault: &Fault) -> String {
@@ -84,9 +86,9 @@ struct Unwrapper<'a> {
 
 impl Unwrapper<'_> {
     fn value(&mut self, json: Json, depth: usize) -> io::Result<()> {
-        // An Insights result may show some of the record's fields beside the record itself.
-        if record::is_record(json) && !json.get("@message").exists() {
-            let entry = record::read(json, self.limit, self.line, self.bodies)?;
+        let envelope = Envelope::of(json);
+        if envelope.is_record() {
+            let entry = record::read(json, &envelope, self.limit, self.line, self.bodies)?;
             return self.found(entry);
         }
         if depth > MAX_WRAPPERS {

@@ -5,6 +5,7 @@
 
 mod container;
 mod document;
+mod envelope;
 mod invocation;
 mod json;
 mod limits;

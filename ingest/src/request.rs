@@ -1,11 +1,12 @@
 //! What a request body says about its system prompt, its answer's first words and its bill.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 
-use xxhash_rust::xxh3::Xxh3Default;
+use twox_hash::xxhash3_64::{RawHasher, SecretBuffer};
 
 use crate::invocation::units;
-use crate::json::Json;
+use crate::json::{Json, members};
 
 #[derive(Default)]
 pub struct Request {
@@ -20,23 +21,50 @@ pub struct Request {
     pub units: BTreeMap<String, i64>,
 }
 
+members! {
+    /// The top of a request body, in any layout.
+    struct Top {
+        messages: "messages",
+        input: "input",
+        prompt: "prompt",
+        input_text: "inputText",
+        message: "message",
+        prompt_variables: "promptVariables",
+        system: "system",
+        instructions: "instructions",
+        preamble: "preamble",
+        tool_config: "toolConfig",
+        tools: "tools",
+        converse_tier: "serviceTier",
+        native_tier: "service_tier",
+        performance_config: "performanceConfig",
+        converse_guardrail: "guardrailConfig",
+        native_guardrail: "amazon-bedrock-guardrailConfig",
+        image_config: "imageGenerationConfig",
+        text_to_image: "textToImageParams",
+        text_prompts: "text_prompts",
+        input_image: "inputImage",
+        single_embedding: "singleEmbeddingParams",
+        input_type: "inputType",
+        query: "query",
+    }
+}
+
 impl Request {
     pub fn read(body: Json) -> Self {
+        let top = &Top::of(body);
         // The Responses API calls its messages `input`.
-        let messages = body.get("messages").or(body.get("input"));
-        let tier = body.at(&["serviceTier", "type"]).or(body.get("service_tier"));
+        let messages = top.messages.or(top.input);
+        let tier = top.converse_tier.get("type").or(top.native_tier);
         Self {
-            system_prompt: system_prompt(body, messages),
-            input_hash: input_hash(body),
-            prefill: prefill(body),
-            caches_for_an_hour: cache_lifetime(body, messages),
+            system_prompt: system_prompt(top, messages),
+            input_hash: input_hash(top),
+            prefill: prefill(top),
+            caches_for_an_hour: cache_lifetime(body, top, messages),
             service_tier: tier.word().filter(|tier| *tier != "auto").map(String::from),
-            performance_config: body.at(&["performanceConfig", "latency"]).word().map(String::from),
-            has_guardrail: body
-                .get("guardrailConfig")
-                .or(body.get("amazon-bedrock-guardrailConfig"))
-                .exists(),
-            units: media_units(body),
+            performance_config: top.performance_config.get("latency").word().map(String::from),
+            has_guardrail: top.converse_guardrail.or(top.native_guardrail).exists(),
+            units: media_units(body, top),
         }
     }
 }
@@ -54,30 +82,29 @@ fn is_system_turn(turn: Json) -> bool {
 }
 
 /// Of what is asked, without the system prompt and the settings.
-fn input_hash(body: Json) -> Option<String> {
-    fn feed(json: Json, hasher: &mut Xxh3Default) {
+fn input_hash(top: &Top) -> Option<String> {
+    fn feed(json: Json, hasher: &mut impl Hasher) {
         match json.text() {
-            Some(text) => hasher.update(text.as_bytes()),
-            None => json.number().iter().for_each(|number| hasher.update(&number.to_le_bytes())),
+            Some(text) => hasher.write(text.as_bytes()),
+            None => json.number().iter().for_each(|number| hasher.write(&number.to_le_bytes())),
         }
         json.items().filter(|item| !is_system_turn(*item)).for_each(|item| feed(item, hasher));
         json.members().for_each(|(_, value)| feed(value, hasher));
     }
-    let asked =
-        ["messages", "input", "prompt", "inputText", "message", "promptVariables"].map(|key| body.get(key));
-    let mut hasher = Xxh3Default::new();
+    let asked = [top.messages, top.input, top.prompt, top.input_text, top.message, top.prompt_variables];
+    let mut hasher = RawHasher::new(SecretBuffer::default());
     asked.iter().for_each(|part| feed(*part, &mut hasher));
-    asked.iter().any(|part| part.exists()).then(|| format!("{:016x}", hasher.digest()))
+    asked.iter().any(|part| part.exists()).then(|| format!("{:016x}", hasher.finish()))
 }
 
 /// Its hash is stored, and matched by users' rules, so the recipe never changes: the parts, joined by newlines.
-fn system_prompt(body: Json, messages: Json) -> String {
-    let declared = body.get("system").or(body.get("instructions")).or(body.get("preamble"));
+fn system_prompt(top: &Top, messages: Json) -> String {
+    let declared = top.system.or(top.instructions).or(top.preamble);
     let system_turns = messages.items().filter(|turn| is_system_turn(*turn));
     let parts = texts(declared).chain(system_turns.flat_map(|turn| texts(turn.get("content"))));
     let mut parts: Vec<&str> = parts.filter(|part| !part.is_empty()).collect();
     if parts.is_empty() {
-        parts.extend(body.get("prompt").text().and_then(templated_system));
+        parts.extend(top.prompt.text().and_then(templated_system));
     }
     parts.join("\n")
 }
@@ -92,23 +119,23 @@ fn templated_system(prompt: &str) -> Option<&str> {
     MARKERS.iter().find_map(|(open, close)| Some(prompt.split_once(open)?.1.split_once(close)?.0.trim()))
 }
 
-fn prefill(body: Json) -> String {
+fn prefill(top: &Top) -> String {
     const RAW_TURNS: [&str; 2] = ["\n\nAssistant:", "<|start_header_id|>assistant<|end_header_id|>"];
-    if let Some(last) = body.get("messages").items().last() {
+    if let Some(last) = top.messages.items().last() {
         let is_assistant = last.get("role").text() == Some("assistant");
         return if is_assistant { texts(last.get("content")).collect() } else { String::new() };
     }
-    let prompt = body.get("prompt").text().unwrap_or_default();
+    let prompt = top.prompt.text().unwrap_or_default();
     let last_turn =
         RAW_TURNS.iter().find_map(|marker| prompt.rsplit_once(marker)).map_or("", |(_, rest)| rest);
     let is_open = !last_turn.contains("\n\nHuman:") && !last_turn.contains("<|eot_id|>");
     if is_open { last_turn.trim_start().to_owned() } else { String::new() }
 }
 
-fn cache_lifetime(body: Json, messages: Json) -> Option<bool> {
-    let tools = body.at(&["toolConfig", "tools"]).or(body.get("tools")).items();
+fn cache_lifetime(body: Json, top: &Top, messages: Json) -> Option<bool> {
+    let tools = top.tool_config.get("tools").or(top.tools).items();
     let content = messages.items().flat_map(|turn| turn.get("content").items());
-    let blocks = [body].into_iter().chain(tools).chain(body.get("system").items()).chain(content);
+    let blocks = [body].into_iter().chain(tools).chain(top.system.items()).chain(content);
     let points = blocks
         .map(|block| block.get("cachePoint").or(block.get("cache_control")))
         .filter(|point| point.exists());
@@ -118,24 +145,21 @@ fn cache_lifetime(body: Json, messages: Json) -> Option<bool> {
     hourly.all(|other| other == first).then_some(first)
 }
 
-fn media_units(body: Json) -> BTreeMap<String, i64> {
+fn media_units(body: Json, top: &Top) -> BTreeMap<String, i64> {
     let mut found = BTreeMap::new();
     let mut note = |name: &str, count: Option<i64>| found.extend(count.map(|count| (name.to_owned(), count)));
-    let config = body.get("imageGenerationConfig");
-    if config.exists() || body.get("textToImageParams").exists() {
+    let config = top.image_config;
+    if config.exists() || top.text_to_image.exists() {
         note(units::IMAGES, config.get("numberOfImages").count().or(Some(1)));
         note(units::IMAGE_SIDE, config.get("width").count().max(config.get("height").count()).or(Some(1024)));
         note(units::IMAGE_PREMIUM, Some((config.get("quality").text() == Some("premium")).into()));
-    } else if body.get("text_prompts").exists() {
+    } else if top.text_prompts.exists() {
         note(units::IMAGE_SIDE, body.get("width").count().max(body.get("height").count()));
         note(units::IMAGE_PREMIUM, Some(body.get("steps").count().is_some_and(|steps| steps > 50).into()));
     }
-    let embeds_image = body.get("inputImage").or(body.at(&["singleEmbeddingParams", "image"])).exists()
-        || body.get("inputType").text() == Some("image");
+    let embeds_image = top.input_image.or(top.single_embedding.get("image")).exists()
+        || top.input_type.text() == Some("image");
     note(units::INPUT_IMAGES, embeds_image.then_some(1));
-    note(
-        units::RERANK_DOCUMENTS,
-        body.get("query").exists().then(|| body.get("documents").items().count() as i64),
-    );
+    note(units::RERANK_DOCUMENTS, top.query.exists().then(|| body.get("documents").items().count() as i64));
     found
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use seismo_store::{Store, document};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::{Project, Prompt};
 
@@ -27,7 +27,7 @@ impl Frozen {
     pub const IN_DATA: &str = "project/contracts.json";
 
     pub fn of(prompt: &str, version: u64, sidecar: FileSet) -> Result<Self> {
-        let key = format!("{:032x}", xxh3_128(&serde_json::to_vec(&sidecar)?));
+        let key = format!("{:032x}", XxHash3_128::oneshot(&serde_json::to_vec(&sidecar)?));
         Ok(Self {
             versions: [(prompt.into(), [(version, key.clone())].into())].into(),
             sidecars: [(key, sidecar)].into(),

@@ -4,7 +4,7 @@ mod checks;
 mod strip;
 
 use seismo_ingest::{Body, Invocation, Outcome};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 pub use checks::{Check, Checks, Length, LengthUnit, Schema};
 pub use strip::{Strip, apply as stripped};
@@ -58,5 +58,5 @@ impl Contract {
 
 /// A number in [0, 1) fixed by the id: a replay picks the same calls, and a larger share keeps them.
 fn draw(request_id: &str) -> f64 {
-    (xxh3_64(request_id.as_bytes()) >> 11) as f64 / (1u64 << 53) as f64
+    (XxHash3_64::oneshot(request_id.as_bytes()) >> 11) as f64 / (1u64 << 53) as f64
 }

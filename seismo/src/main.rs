@@ -1,3 +1,7 @@
+/// Rows are made and dropped many at a time, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     seismo::cli::main()
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use seismo_ingest::units;
+use twox_hash::XxHash3_64;
 use wildmatch::WildMatch;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::charge::{self, Assumptions};
 use super::table::{Band, GUARDRAILS, LATENCY_OPTIMIZED, Price, PriceTable, Rates, STANDARD, Scope, covers};
@@ -77,7 +77,7 @@ impl Pricer {
         if !terms.overrides.is_empty() || !terms.discounts.is_empty() {
             let discounts: Vec<_> =
                 terms.discounts.iter().map(|term| (term.models.to_string(), term.from, term.off)).collect();
-            let fingerprint = xxh3_64(format!("{:?}{discounts:?}", terms.overrides).as_bytes());
+            let fingerprint = XxHash3_64::oneshot(format!("{:?}{discounts:?}", terms.overrides).as_bytes());
             self.version = format!("{}+{:08x}", self.table.as_of, fingerprint as u32);
         }
         self.terms = terms;

@@ -34,30 +34,20 @@ impl<'a> Iterator for Items<'a> {
 }
 
 impl<'a> Json<'a> {
-    /// Ignores letter case, which PowerShell and other exporters change. Inlined, the comparison with a
-    /// literal takes a few instructions.
+    /// For more than a few keys, see [`members!`].
     #[inline(always)]
     pub fn get(self, key: &str) -> Self {
         for (name, value) in self.members() {
-            if name.eq_ignore_ascii_case(key) {
+            if is_key(name, key) {
                 return value;
             }
         }
         Self::default()
     }
 
-    /// As [`Self::get`] for each key, in one pass.
-    #[inline(always)]
-    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
-        let mut found = [Self::default(); N];
-        for (name, value) in self.members() {
-            for (key, found) in keys.iter().zip(&mut found) {
-                if name.eq_ignore_ascii_case(key) && found.0.is_empty() {
-                    *found = value;
-                }
-            }
-        }
-        found
+    /// Whether the key was not there at all. A null is there.
+    pub fn is_absent(self) -> bool {
+        self.0.is_empty()
     }
 
     #[inline(always)]
@@ -145,6 +135,42 @@ impl<'a> Json<'a> {
         serde_json::to_string(&self).unwrap_or_default()
     }
 }
+
+/// Ignores letter case, which PowerShell and other exporters change. Inlined, the comparison with a literal
+/// takes a few instructions.
+#[inline(always)]
+pub fn is_key(name: &str, key: &str) -> bool {
+    #[inline(never)]
+    fn is_recased(name: &str, key: &str) -> bool {
+        name.eq_ignore_ascii_case(key)
+    }
+    name.len() == key.len() && (name == key || is_recased(name, key))
+}
+
+/// Declares a struct of an object's members. Its `of` finds what [`Json::get`] would for each, in one pass.
+macro_rules! members {
+    ($(#[$doc:meta])* $visibility:vis struct $name:ident { $($field:ident: $key:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Default)]
+        $visibility struct $name<'a> {
+            $(pub $field: $crate::json::Json<'a>,)*
+        }
+
+        impl<'a> $name<'a> {
+            $visibility fn of(object: $crate::json::Json<'a>) -> Self {
+                let mut found = Self::default();
+                for (name, value) in object.members() {
+                    $(if $crate::json::is_key(name, $key) && found.$field.is_absent() {
+                        found.$field = value;
+                        continue;
+                    })*
+                }
+                found
+            }
+        }
+    };
+}
+pub(crate) use members;
 
 pub fn is_word(text: &str) -> bool {
     (1..=256).contains(&text.len())

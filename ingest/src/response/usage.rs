@@ -2,35 +2,54 @@
 
 use super::update;
 use crate::invocation::Tokens;
-use crate::json::Json;
+use crate::json::{Json, members};
 
-pub fn add(tokens: &mut Tokens, usage: Json) {
-    let first = |keys: &[&str]| keys.iter().find_map(|key| usage.get(key).count());
-
-    // OpenAI's layouts count cached tokens as input too. All others keep them apart.
-    let included = usage.get("prompt_tokens_details").or(usage.get("input_tokens_details"));
-    let (included_reads, included_writes) =
-        (included.get("cached_tokens").count(), included.get("cache_write_tokens").count());
-    let input = first(&["inputTokens", "input_tokens", "prompt_tokens"]);
-    let uncached = input.map(|all| all - included_reads.unwrap_or(0) - included_writes.unwrap_or(0));
-    update(&mut tokens.input, uncached.filter(|&count| count >= 0));
-    update(&mut tokens.output, first(&["outputTokens", "output_tokens", "completion_tokens"]));
-
-    let reads = first(&["cacheReadInputTokens", "cacheReadInputTokenCount", "cache_read_input_tokens"]);
-    let writes =
-        first(&["cacheWriteInputTokens", "cacheWriteInputTokenCount", "cache_creation_input_tokens"]);
-    update(&mut tokens.cache_read, reads.or(included_reads));
-    update(&mut tokens.cache_write, writes.or(included_writes));
-    update(&mut tokens.cache_write_1h, hourly_writes(usage));
+members! {
+    struct Usage {
+        converse_input: "inputTokens",
+        converse_output: "outputTokens",
+        converse_reads: "cacheReadInputTokens",
+        converse_writes: "cacheWriteInputTokens",
+        converse_lifetimes: "cacheDetails",
+        nova_reads: "cacheReadInputTokenCount",
+        nova_writes: "cacheWriteInputTokenCount",
+        input: "input_tokens",
+        output: "output_tokens",
+        claude_reads: "cache_read_input_tokens",
+        claude_writes: "cache_creation_input_tokens",
+        claude_lifetimes: "cache_creation",
+        chat_input: "prompt_tokens",
+        chat_output: "completion_tokens",
+        chat_details: "prompt_tokens_details",
+        responses_details: "input_tokens_details",
+    }
 }
 
-fn hourly_writes(usage: Json) -> Option<i64> {
-    let details = usage.get("cacheDetails");
-    if details.first().exists() {
-        let hourly = details.items().filter(|part| part.get("ttl").text() == Some("1h"));
+pub fn add(tokens: &mut Tokens, usage: Json) {
+    let usage = Usage::of(usage);
+    let first = |spellings: [Json; 3]| spellings.into_iter().find_map(Json::count);
+
+    // OpenAI's layouts count cached tokens as input too. All others keep them apart.
+    let included = usage.chat_details.or(usage.responses_details);
+    let (included_reads, included_writes) =
+        (included.get("cached_tokens").count(), included.get("cache_write_tokens").count());
+    let input = first([usage.converse_input, usage.input, usage.chat_input]);
+    let uncached = input.map(|all| all - included_reads.unwrap_or(0) - included_writes.unwrap_or(0));
+    update(&mut tokens.input, uncached.filter(|&count| count >= 0));
+    update(&mut tokens.output, first([usage.converse_output, usage.output, usage.chat_output]));
+
+    let reads = first([usage.converse_reads, usage.nova_reads, usage.claude_reads]);
+    let writes = first([usage.converse_writes, usage.nova_writes, usage.claude_writes]);
+    update(&mut tokens.cache_read, reads.or(included_reads));
+    update(&mut tokens.cache_write, writes.or(included_writes));
+    update(&mut tokens.cache_write_1h, hourly_writes(&usage));
+}
+
+fn hourly_writes(usage: &Usage) -> Option<i64> {
+    if usage.converse_lifetimes.first().exists() {
+        let hourly = usage.converse_lifetimes.items().filter(|part| part.get("ttl").text() == Some("1h"));
         return hourly.map(|part| part.get("inputTokens").count()).sum();
     }
-    let split = usage.get("cache_creation");
-    let only_short = split.get("ephemeral_5m_input_tokens").count().map(|_| 0);
-    split.get("ephemeral_1h_input_tokens").count().or(only_short)
+    let only_short = usage.claude_lifetimes.get("ephemeral_5m_input_tokens").count().map(|_| 0);
+    usage.claude_lifetimes.get("ephemeral_1h_input_tokens").count().or(only_short)
 }

@@ -12,7 +12,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use seismo_attribution::Row;
 use seismo_attribution::tables::{Rows, TimeRange};
-use seismo_ingest::{Batch, Bodies, Entry, Invocation, Limit, Rejection};
+use seismo_ingest::{Batch, Bodies, Body, Entry, Invocation, Limit, Rejection};
 use seismo_project::Project;
 
 pub use layout::{BEDROCK_FOLDER, is_log_key, may_hold_logs};
@@ -24,6 +24,11 @@ pub use reprice::{Repriced, reprice};
 
 /// The folder of DATA for what seismo remembers between runs.
 pub const STATE: &str = "state";
+
+/// Each step takes this many calls in turn, since the code of all steps does not fit the processor's cache.
+const CALLS_AT_ONCE: usize = 16;
+/// A call with more text than this is not held while others are read.
+const LARGE_CALL_BYTES: usize = 64 << 10;
 
 /// All that it takes to turn a record into a row, on a laptop or in a Lambda.
 #[derive(Clone, Copy)]
@@ -54,6 +59,20 @@ fn spanning(
     a.into_iter().chain(b).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
+fn text_bytes(call: &Invocation) -> usize {
+    let answer = match &call.body {
+        Body::Answer(answer) => {
+            let tool_calls = answer
+                .tool_calls
+                .iter()
+                .map(|made| size_of_val(made) + made.name.len() + made.arguments.len());
+            answer.text.len() + tool_calls.sum::<usize>()
+        }
+        _ => 0,
+    };
+    call.system_prompt.len() + call.prefill.len() + answer
+}
+
 impl Pipeline<'_> {
     pub fn digest(
         &self,
@@ -62,43 +81,58 @@ impl Pipeline<'_> {
         source: &str,
         range: TimeRange,
     ) -> Result<Digest> {
-        let (mut digest, mut failure) = (Digest::default(), None);
+        let (mut digest, mut calls, mut outcome) = (Digest::default(), Vec::new(), Ok(()));
         batch.read(bodies, &mut |entry| match entry {
-            Entry::Call(_) if failure.is_some() => {}
+            Entry::Call(_) if outcome.is_err() => {}
             Entry::Call(call) if !range.contains(call.started_at) => digest.out_of_range += 1,
-            Entry::Call(mut call) => match self.to_row(&mut call, source) {
-                Ok(row) => {
-                    digest.span = spanning(digest.span, Some((row.started_at, row.started_at)));
-                    digest.past_limits.extend(call.past_limit.map(|limit| (call.request_id, limit)));
-                    digest.rows.push(row);
+            Entry::Call(call) => {
+                let is_large = text_bytes(&call) > LARGE_CALL_BYTES;
+                calls.push(call);
+                if is_large || calls.len() == CALLS_AT_ONCE {
+                    outcome = self.add_rows(calls.drain(..), source, &mut digest);
                 }
-                Err(cause) => failure = Some(cause),
-            },
+            }
             Entry::Skipped => digest.skipped += 1,
             Entry::Rejected(rejection) => digest.rejections.push(rejection),
             Entry::Waiting(record) => digest.waiting.push(record),
         })?;
+        outcome.and_then(|()| self.add_rows(calls.drain(..), source, &mut digest))?;
         digest.rows.settle();
-        failure.map_or(Ok(digest), Err)
+        Ok(digest)
     }
 
     /// Response text goes no further than this.
-    fn to_row(self, call: &mut Invocation, source: &str) -> Result<Row> {
-        let mut row = Row::logged(call, source);
-        self.derive(&mut row)?;
-        let contract = self.project.contract(row.prompt.as_deref(), row.prompt_version.as_deref());
-        row.set_verdict(contract.map(|contract| contract.judge(call)));
-        Ok(row)
+    fn add_rows(
+        self,
+        calls: impl Iterator<Item = Box<Invocation>>,
+        source: &str,
+        digest: &mut Digest,
+    ) -> Result<()> {
+        let (mut rows, calls): (Vec<_>, Vec<_>) =
+            calls.map(|mut call| (Row::logged(&mut call, source), call)).unzip();
+        self.derive(&mut rows)?;
+        for (row, call) in rows.iter_mut().zip(calls) {
+            let contract = self.project.contract(row.prompt.as_deref(), row.prompt_version.as_deref());
+            row.set_verdict(contract.map(|contract| contract.judge(&call)));
+            digest.span = spanning(digest.span, Some((row.started_at, row.started_at)));
+            digest.past_limits.extend(call.past_limit.map(|limit| (call.request_id, limit)));
+        }
+        rows.into_iter().for_each(|row| digest.rows.push(row));
+        Ok(())
     }
 
     /// Sets the caller and the cost from the logged columns.
-    fn derive(&self, row: &mut Row) -> Result<()> {
+    fn derive(&self, rows: &mut [Row]) -> Result<()> {
+        rows.iter_mut().for_each(|row| self.project.callers.attribute(row));
+        rows.iter_mut().try_for_each(|row| self.price(row))
+    }
+
+    fn price(&self, row: &mut Row) -> Result<()> {
         let unmapped = row
             .model_id
             .as_deref()
             .filter(|id| id.starts_with("arn:") && self.project.pricer.mapped(id).is_none());
         let resolved = unmapped.map(|id| self.models.resolve(id)).transpose()?.flatten();
-        self.project.callers.attribute(row);
         self.project.pricer.price(row, resolved.as_deref());
         Ok(())
     }

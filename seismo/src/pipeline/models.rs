@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use seismo_attribution::ModelId;
 use seismo_store::{Store, document};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use crate::clock::Clock;
 use crate::lock;
@@ -55,7 +55,7 @@ impl Models {
         if let Some((answer, _)) = answers.get(model_id).filter(|(_, until)| now < *until) {
             return Ok(answer.clone());
         }
-        let key = format!("{FOLDER}/{:032x}.json", xxh3_128(model_id.as_bytes()));
+        let key = format!("{FOLDER}/{:032x}.json", XxHash3_128::oneshot(model_id.as_bytes()));
         let mut answer = match document::read::<Remembered>(&*self.store, &key) {
             Err(cause) if cause.is::<document::Damaged>() && self.catalog.is_some() => None,
             read => read?.map(|remembered| remembered.model_id),

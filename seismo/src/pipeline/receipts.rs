@@ -13,7 +13,7 @@ use seismo_attribution::tables::{Tables, TimeRange, day_of};
 use seismo_store::Tag;
 use seismo_store::document;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::Source;
 
@@ -53,7 +53,10 @@ fn files_of(tables: &Tables, day: Date) -> Result<BTreeMap<String, Tag>> {
 
 /// `None` for a source whose content could change unseen.
 pub fn identity(source: &Source) -> Option<String> {
-    Some(format!("{:032x}", xxh3_128(format!("{}\0{}", source.name, source.stamp.as_ref()?).as_bytes())))
+    Some(format!(
+        "{:032x}",
+        XxHash3_128::oneshot(format!("{}\0{}", source.name, source.stamp.as_ref()?).as_bytes())
+    ))
 }
 
 /// By identity, for the sources whose calls all lie in `range`.

@@ -3,7 +3,7 @@
 use seismo_ingest::Rejection;
 use seismo_store::{Error, Store};
 use serde_json::json;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 pub const REJECTED: &str = "rejected";
 const FORMAT: u32 = 1;
@@ -15,5 +15,6 @@ pub fn keep_rejections(store: &dyn Store, source: &str, rejections: &[Rejection]
     }
     let entry = |Rejection { line, reason }: &Rejection| json!({"format": FORMAT, "source": source, "line": line, "reason": reason});
     let lines: String = rejections.iter().map(|rejection| entry(rejection).to_string() + "\n").collect();
-    store.overwrite(&format!("{REJECTED}/{:032x}.jsonl", xxh3_128(lines.as_bytes())), lines.into())
+    store
+        .overwrite(&format!("{REJECTED}/{:032x}.jsonl", XxHash3_128::oneshot(lines.as_bytes())), lines.into())
 }

@@ -65,7 +65,7 @@ pub fn reprice(
 
 fn reprice_row(pipeline: Pipeline, row: &mut Row) -> Result<Repriced> {
     let (project, before) = (pipeline.project, row.clone());
-    pipeline.derive(row)?;
+    pipeline.derive(std::slice::from_mut(row))?;
     if (&row.prompt, &row.prompt_version) != (&before.prompt, &before.prompt_version) {
         let contract_of = |row: &Row| project.contract(row.prompt.as_deref(), row.prompt_version.as_deref());
         let contract = contract_of(row);

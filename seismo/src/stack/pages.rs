@@ -7,7 +7,7 @@ use seismo_project::Project;
 use seismo_store::sdk::AwsError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::state::State;
 use super::{Deployment, Stack, log, log_failure};
@@ -157,7 +157,8 @@ impl Letter {
         mut lines: Vec<String>,
         deployment: &Deployment,
     ) -> Self {
-        let incident = format!("{:032x}", xxh3_128(format!("{}{identity}", deployment.stack).as_bytes()));
+        let incident =
+            format!("{:032x}", XxHash3_128::oneshot(format!("{}{identity}", deployment.stack).as_bytes()));
         lines.push(format!("Reference {incident}"));
         // SNS wants a subject in printable ASCII, of under 100 characters.
         let ascii = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };

@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use rayon::prelude::*;
 use seismo_attribution::tables::{self, Rows, Tables, day_of, runs_of};
 use seismo_store::{Listed, Store};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use crate::clock::Clock;
 
@@ -24,8 +24,10 @@ pub fn stage(store: &dyn Store, rows: Rows, now: Timestamp) -> Result<()> {
         return Ok(());
     }
     let bytes = Tables::encode(rows)?;
-    Ok(store
-        .overwrite(&format!("{STAGING}/{}-{:032x}.parquet", now.as_millisecond(), xxh3_128(&bytes)), bytes)?)
+    Ok(store.overwrite(
+        &format!("{STAGING}/{}-{:032x}.parquet", now.as_millisecond(), XxHash3_128::oneshot(&bytes)),
+        bytes,
+    )?)
 }
 
 #[derive(Default)]
