@@ -5,6 +5,7 @@ mod insights_csv;
 mod values;
 mod window;
 
+use std::borrow::Borrow;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -42,6 +43,11 @@ fn given_up(cause: impl std::fmt::Display) -> String {
     format!("{cause}; nothing after this line was read")
 }
 
+/// The last frame of a stream whose damage took too long to search.
+fn exhaustion(window: &Window) -> Option<(u64, Frame)> {
+    window.is_exhausted().then(|| (window.line(), Frame::Unreadable(given_up(Limit::Passes))))
+}
+
 /// How a stream's records have fared, on every thread that reads them.
 #[derive(Default)]
 struct Health {
@@ -69,10 +75,17 @@ impl Health {
     }
 }
 
-/// Consecutive frames of one stream, each with its line number.
+enum Frames {
+    /// Each with its line number.
+    Cut(Vec<(u64, Frame)>),
+    /// A whole file of JSON. It is cut as it is read, so that each record is fetched from memory once.
+    Uncut,
+}
+
+/// Consecutive frames of one stream.
 pub struct Batch {
     text: Vec<u8>,
-    frames: Vec<(u64, Frame)>,
+    frames: Frames,
     health: Arc<Health>,
 }
 
@@ -85,8 +98,24 @@ impl Drop for Batch {
 impl Batch {
     /// Hands each record to `emit`, in order. Fails only if `bodies` does.
     pub fn read(&self, bodies: &dyn Bodies, emit: &mut dyn FnMut(Entry)) -> io::Result<()> {
-        for (line, frame) in self.frames.iter().take_while(|(line, _)| !self.health.is_given_up_by(*line)) {
-            self.read_frame(*line, frame, bodies, &mut |entry| {
+        match &self.frames {
+            Frames::Cut(frames) => self.read_frames(frames.iter(), bodies, emit),
+            Frames::Uncut => self.read_frames(Values::new().all(Window::over(&self.text, 1)), bodies, emit),
+        }
+    }
+
+    fn read_frames(
+        &self,
+        frames: impl Iterator<Item = impl Borrow<(u64, Frame)>>,
+        bodies: &dyn Bodies,
+        emit: &mut dyn FnMut(Entry),
+    ) -> io::Result<()> {
+        for numbered in frames {
+            let (line, frame) = numbered.borrow();
+            if self.health.is_given_up_by(*line) {
+                break;
+            }
+            read_frame(&self.text, *line, frame, bodies, &mut |entry| {
                 if !self.health.is_given_up_by(*line) {
                     emit(self.health.note(entry));
                 }
@@ -94,43 +123,39 @@ impl Batch {
         }
         Ok(())
     }
+}
 
-    fn read_frame(
-        &self,
-        line: u64,
-        frame: &Frame,
-        bodies: &dyn Bodies,
-        emit: &mut dyn FnMut(Entry),
-    ) -> io::Result<()> {
-        let reject = |reason: String| Entry::Rejected(Rejection { line, reason });
-        let text = match frame {
-            Frame::Line(range) | Frame::Value(range) => &self.text[range.clone()],
-            Frame::Cell(text) => text,
-            Frame::Notice | Frame::Unreadable(_) => {
-                emit(if let Frame::Unreadable(reason) = frame {
-                    reject(reason.clone())
-                } else {
-                    Entry::Skipped
-                });
-                return Ok(());
-            }
-        };
-        match (document::read(text, line, bodies, emit), frame) {
-            (Ok(outcome), _) => outcome?,
-            // Several values on one line, or a torn one with whole ones behind it.
-            (Err(_), Frame::Line(_)) => {
-                let window = Window::new(Opened::Whole(text.into()), line);
-                for batch in Batches::over(window, Format::Json(Values::exact())) {
-                    batch?.read(bodies, emit)?;
-                }
-            }
-            (Err(fault), _) => emit(reject(document::reason(&fault))),
+fn read_frame(
+    text: &[u8],
+    line: u64,
+    frame: &Frame,
+    bodies: &dyn Bodies,
+    emit: &mut dyn FnMut(Entry),
+) -> io::Result<()> {
+    let reject = |reason: String| Entry::Rejected(Rejection { line, reason });
+    let text = match frame {
+        Frame::Line(range) | Frame::Value(range) => &text[range.clone()],
+        Frame::Cell(text) => text,
+        Frame::Notice | Frame::Unreadable(_) => {
+            emit(if let Frame::Unreadable(reason) = frame { reject(reason.clone()) } else { Entry::Skipped });
+            return Ok(());
         }
-        Ok(())
+    };
+    match (document::read(text, line, bodies, emit), frame) {
+        (Ok(outcome), _) => outcome?,
+        // Several values on one line, or a torn one with whole ones behind it.
+        (Err(_), Frame::Line(_)) => {
+            for batch in Batches::over(Window::over(text, line), Format::Json(Values::exact())) {
+                batch?.read(bodies, emit)?;
+            }
+        }
+        (Err(fault), _) => emit(reject(document::reason(&fault))),
     }
+    Ok(())
 }
 
 enum Format {
+    Uncut(Vec<u8>),
     Json(Values),
     Csv(CsvRows),
     /// Nothing in the stream can be read, for this reason.
@@ -150,7 +175,13 @@ pub struct Batches<'a> {
 
 impl<'a> Batches<'a> {
     pub fn new(source: impl Read + Send + 'a) -> Self {
-        let mut window = Window::new(decode::open(source), 1);
+        let mut window = match decode::open(source) {
+            Opened::Whole(text) if text.len() <= BATCH_BYTES => {
+                return Self::over(Window::over(&[], 1), Format::Uncut(text));
+            }
+            Opened::Whole(text) => Window::over(text, 1),
+            Opened::Stream(source) => Window::reading(source),
+        };
         let format = if window.peek(512).iter().take(512).any(|&byte| byte == 0)
             && window.peek(512).iter().find(|&&byte| byte != 0) != Some(&b'{')
         {
@@ -170,10 +201,10 @@ impl<'a> Batches<'a> {
     }
 
     /// Ends the stream, and accounts for a fault that ended it early.
-    fn finish(&mut self, batch: &mut Batch) -> io::Result<()> {
+    fn finish(&mut self, frames: &mut Vec<(u64, Frame)>) -> io::Result<()> {
         self.format = Format::Finished;
-        if self.window.is_exhausted() {
-            batch.frames.push((self.window.line(), Frame::Unreadable(given_up(Limit::Passes))));
+        if let Some(last) = exhaustion(&self.window) {
+            frames.push(last);
             return Ok(());
         }
         let Some(cause) = self.window.take_fault() else { return Ok(()) };
@@ -187,17 +218,17 @@ impl<'a> Batches<'a> {
             } else {
                 "none of it was loaded"
             };
-            batch.frames = vec![(1, Frame::Unreadable(format!("the gzip data fails its checksum; {kept}")))];
+            *frames = vec![(1, Frame::Unreadable(format!("the gzip data fails its checksum; {kept}")))];
             return Ok(());
         }
         // A torn last record and the damage that tore it are one loss.
-        let torn = batch.frames.pop_if(|(_, frame)| matches!(frame, Frame::Unreadable(_)));
+        let torn = frames.pop_if(|(_, frame)| matches!(frame, Frame::Unreadable(_)));
         let line = torn.map_or(self.window.line(), |(line, _)| line);
         let reason = match cause.downcast::<Limit>() {
             Ok(limit) => given_up(limit),
             Err(cause) => given_up(format!("the gzip data is cut short or damaged ({cause})")),
         };
-        batch.frames.push((line, Frame::Unreadable(reason)));
+        frames.push((line, Frame::Unreadable(reason)));
         Ok(())
     }
 }
@@ -209,23 +240,28 @@ impl Iterator for Batches<'_> {
         if self.health.is_given_up_by(u64::MAX) {
             return None;
         }
-        let mut batch = Batch { text: Vec::new(), frames: Vec::new(), health: self.health.clone() };
-        while (!self.window.has_kept(BATCH_BYTES) && batch.frames.len() < BATCH_FRAMES)
+        let (mut frames, health) = (Vec::new(), self.health.clone());
+        while (!self.window.has_kept(BATCH_BYTES) && frames.len() < BATCH_FRAMES)
             || self.window.peek(2).len() < 2
         {
             let frame = match &mut self.format {
+                Format::Uncut(text) => {
+                    let text = std::mem::take(text);
+                    self.format = Format::Finished;
+                    return Some(Ok(Batch { text, frames: Frames::Uncut, health }));
+                }
                 Format::Json(values) => values.next(&mut self.window),
                 Format::Csv(rows) => rows.next(&mut self.window),
                 Format::Foreign(reason) => {
-                    batch.frames.push((1, Frame::Unreadable((*reason).into())));
+                    frames.push((1, Frame::Unreadable((*reason).into())));
                     None
                 }
                 Format::Finished => break,
             };
             match frame {
-                Some(frame) => batch.frames.push(frame),
+                Some(frame) => frames.push(frame),
                 None => {
-                    if let Err(cause) = self.finish(&mut batch) {
+                    if let Err(cause) = self.finish(&mut frames) {
                         return Some(Err(cause));
                     }
                     break;
@@ -233,7 +269,7 @@ impl Iterator for Batches<'_> {
             }
         }
         self.has_yielded = true;
-        batch.text = self.window.take_kept();
-        (!batch.frames.is_empty()).then_some(Ok(batch))
+        let text = self.window.take_kept();
+        (!frames.is_empty()).then(|| Ok(Batch { text, frames: Frames::Cut(frames), health }))
     }
 }

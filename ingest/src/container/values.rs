@@ -4,7 +4,7 @@ use memchr::{memchr, memchr2, memmem};
 use serde::de::IgnoredAny;
 
 use super::window::Window;
-use super::{Frame, too_large};
+use super::{Frame, exhaustion, too_large};
 use crate::document::{self, PERMISSION_NOTICE};
 use crate::{json, limits};
 
@@ -65,6 +65,12 @@ impl Values {
         let frame = self.frame(window);
         self.just_rejected = matches!(frame, Some((_, Frame::Unreadable(_))));
         frame
+    }
+
+    /// Every frame of a text that is wholly in memory.
+    pub fn all(mut self, window: Window) -> impl Iterator<Item = (u64, Frame)> {
+        let mut window = Some(window);
+        std::iter::from_fn(move || self.next(window.as_mut()?).or_else(|| exhaustion(&window.take()?)))
     }
 
     fn frame(&mut self, window: &mut Window) -> Option<(u64, Frame)> {

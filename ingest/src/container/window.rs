@@ -1,11 +1,12 @@
 //! A sliding view of a stream, which knows its line number.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::decode::{Opened, Source};
+use super::decode::Source;
 use crate::limits;
 
 const READ_BYTES: usize = 64 << 10;
@@ -13,7 +14,7 @@ const READ_BYTES: usize = 64 << 10;
 pub struct Window<'a> {
     source: Option<Source<'a>>,
     fault: Option<io::Error>,
-    buffer: Vec<u8>,
+    buffer: Cow<'a, [u8]>,
     /// The buffer up to here belongs to the batch that is being cut, which takes it without a copy.
     kept: usize,
     start: usize,
@@ -24,11 +25,15 @@ pub struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    pub fn new(opened: Opened<'a>, line: u64) -> Self {
-        let (source, buffer) = match opened {
-            Opened::Whole(text) => (None, text),
-            Opened::Stream(source) => (Some(source), Vec::new()),
-        };
+    pub fn over(text: impl Into<Cow<'a, [u8]>>, line: u64) -> Self {
+        Self::new(None, text.into(), line)
+    }
+
+    pub fn reading(source: Source<'a>) -> Self {
+        Self::new(Some(source), Cow::default(), 1)
+    }
+
+    fn new(source: Option<Source<'a>>, buffer: Cow<'a, [u8]>, line: u64) -> Self {
         let longest = if source.is_some() { limits::RECORD_BYTES } else { buffer.len().max(READ_BYTES) };
         let patience = (limits::PASSES * longest as u64) as i64;
         Self { source, fault: None, buffer, kept: 0, start: 0, line, column: 0, patience }
@@ -46,10 +51,11 @@ impl<'a> Window<'a> {
     }
 
     pub fn take_kept(&mut self) -> Vec<u8> {
-        let mut rest = Vec::with_capacity(if self.source.is_some() { self.buffer.capacity() } else { 0 });
+        let mut rest =
+            Vec::with_capacity(if self.source.is_some() { self.buffer.to_mut().capacity() } else { 0 });
         rest.extend_from_slice(&self.buffer[self.start..]);
         (self.kept, self.start) = (0, 0);
-        std::mem::replace(&mut self.buffer, rest)
+        std::mem::replace(&mut self.buffer, rest.into()).into_owned()
     }
 
     /// Accounts for looking ahead, so that no damage can make the search for records quadratic.
@@ -80,11 +86,12 @@ impl<'a> Window<'a> {
         if held < wanted
             && let Some(source) = &mut self.source
         {
-            self.buffer.drain(self.kept..self.start);
+            let buffer = self.buffer.to_mut();
+            buffer.drain(self.kept..self.start);
             self.start = self.kept;
             let more = (wanted - held).max(READ_BYTES);
-            self.buffer.reserve(more);
-            match source.take(more as u64).read_to_end(&mut self.buffer) {
+            buffer.reserve(more);
+            match source.take(more as u64).read_to_end(buffer) {
                 Ok(read) if read == more => {}
                 ended => {
                     self.source = None;
