@@ -40,8 +40,10 @@ def with_body(text):
         (lambda: around(b"x" * MIB, 450, b'{"a":"'), "limit of 16 MiB", {"before", "after"}),
         (lambda: around(b" " * MIB, 10_000), "limit of 500 times", {"before"}),
         (lambda: around(b"{x}\n" * 100_000, 10), "limit of 100000 rejected", {"before"}),
+        (lambda: gzip.compress(GOOD[0] + b'{"a":1}\n' * 500_000), "limit of 100000 rejected", {"before"}),
+        (lambda: gzip.compress(GOOD[0] + b'{"timestamp":' * 10_000), "limit of 8 readings", {"before"}),
     ],
-    ids=["record", "endless line", "expansion", "rejections"],
+    ids=["record", "endless line", "expansion", "rejections", "rejections in one member", "readings"],
 )
 def test_a_log_past_a_limit(here, log, limit, kept):
     here.write("logs/large.gz", log())

@@ -143,7 +143,9 @@ proptest! {
             for (place, byte) in &edits {
                 *place.get_mut(&mut bytes) = *byte;
             }
-            prop_assert!(read(&bytes, 64).calls.len() <= whole.calls.len());
+            let found = read(&bytes, 64);
+            prop_assert!(found.calls.len() <= whole.calls.len());
+            prop_assert_eq!(read(&gzip(&bytes), 64), found, "a small gzip file takes another path");
         }
     }
 }
