@@ -1,8 +1,10 @@
-//! Any bytes are read without a panic, and the same calls are found however the reads are cut.
+//! Any bytes are read without a panic, and the same calls are found however they are compressed or cut.
 #![no_main]
 
 use std::io::Read;
 
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use seismo_ingest::{Batches, Entry, NoBodies};
 
 fn calls(reader: impl Read + Send) -> Vec<String> {
@@ -20,5 +22,10 @@ fn calls(reader: impl Read + Send) -> Vec<String> {
 
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     let (front, back) = log.split_at(log.last().map_or(0, |byte| usize::from(*byte) * 31 % log.len()));
-    assert_eq!(calls(log), calls(front.chain(back)));
+    let found = calls(log);
+    assert_eq!(found, calls(front.chain(back)));
+    // Gzipped JSON has a path of its own, which mutation would hardly reach past the checksum.
+    if log.starts_with(b"{") {
+        assert_eq!(found, calls(GzEncoder::new(log, Compression::none())));
+    }
 });
