@@ -292,6 +292,10 @@ Resources:
                   - !Sub arn:${AWS::Partition}:s3:::${DataBucket}/invocations/*
                   - !Sub arn:${AWS::Partition}:s3:::${DataBucket}/caller_hourly/*
                   - !Sub arn:${AWS::Partition}:s3:::${DataBucket}/state/*
+              # The addresses of owners' channels and pagers. A sidecar can name no other secret.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:seismo/*
               - Effect: Allow
                 Action: sns:Publish
                 Resource: [!Ref PlatformTopic, !Sub "arn:${AWS::Partition}:sns:*:${AWS::AccountId}:seismo-*"]

@@ -519,6 +519,10 @@ Resources:
               - Effect: Allow
                 Action: [cloudwatch:PutMetricAlarm, cloudwatch:DeleteAlarms]
                 Resource: !Sub arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:seismo/${AWS::StackName}/*
+              # The addresses of owners' channels and pagers. A sidecar can name no other secret.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:seismo/*
               - Effect: Allow
                 Action: sns:Publish
                 Resource: [!Ref PlatformTopic, !Sub "arn:${AWS::Partition}:sns:*:${AWS::AccountId}:seismo-*"]
