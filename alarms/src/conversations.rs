@@ -1,8 +1,9 @@
 //! Gives a conversation the weight of one call. Its turns, and their retries, are not independent evidence.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -114,14 +115,13 @@ impl Conversations {
         calls.sort_by_key(|(_, call)| {
             (call.turn.conversation, call.turn.at, call.turn.messages, Reverse(call.counts.errors))
         });
-        let mut threads = Vec::new();
+        let (mut threads, mut own) = (Vec::with_capacity(calls.len()), Vec::new());
         for alike in calls.chunk_by(|(_, a), (_, b)| {
             a.turn.conversation.is_some() && a.turn.conversation == b.turn.conversation
         }) {
             let first_turn = alike[0].1.turn.conversation;
             let known = self.open.extract_if(.., |open| open.last.conversation == first_turn);
-            let mut own: Vec<Thread> =
-                known.map(|conversation| Thread { conversation, calls: Vec::new() }).collect();
+            own.extend(known.map(|conversation| Thread { conversation, calls: Vec::new() }));
             for &(draw, call) in alike {
                 let lasts = own.iter().map(|thread| thread.conversation.last);
                 let retried = lasts.clone().position(|last| last.input == call.turn.input);
@@ -157,27 +157,30 @@ impl Conversations {
 
 impl<'a> Thread<'a> {
     /// The first attempts at one turn, which is picked at random so that a break in any turn shows.
-    fn pick(&self, measure: Measure, attempts: usize) -> Vec<&'a Call> {
-        let calls: Vec<_> =
-            self.calls.iter().filter(|(_, call)| measure.all_and_bad(call.counts).0 > 0).collect();
-        let turns = calls.chunk_by(|(_, a), (_, b)| a.turn.input == b.turn.input);
-        let turn = turns.min_by_key(|turn| turn[0].0).unwrap_or_default();
-        turn.iter().take(attempts).map(|(_, call)| *call).collect()
+    fn pick(&self, measure: Measure, attempts: usize) -> impl Iterator<Item = &'a Call> {
+        let calls = self.calls.iter().filter(move |(_, call)| measure.all_and_bad(call.counts).0 > 0);
+        let mut last_input = None;
+        let first_attempts =
+            calls.clone().filter(|(_, call)| last_input.replace(call.turn.input) != Some(call.turn.input));
+        let picked = first_attempts.map(|(draw, call)| (*draw, call.turn.input)).min();
+        let (draw, input) = picked.unwrap_or_default();
+        let from_there = calls.skip_while(move |(own, _)| *own != draw).map(|(_, call)| *call);
+        from_there.take_while(move |call| call.turn.input == input).take(attempts)
     }
 }
 
 /// One turn of each conversation, but for those that have been counted as bad before, and are bad again.
 fn pick_each<'a>(threads: &mut [Thread<'a>], measure: Measure, repeats: usize) -> Vec<&'a Call> {
     threads.sort_by_key(|thread| Reverse(thread.conversation.bad_steps[measure as usize]));
-    let (mut picked, mut left_out) = (Vec::new(), 0);
+    let (mut picked, mut left_out) = (Vec::with_capacity(threads.len()), 0);
     for thread in threads {
-        let calls = thread.pick(measure, repeats);
-        let is_bad = calls.iter().any(|call| measure.all_and_bad(call.counts).1 > 0);
+        let first = picked.len();
+        picked.extend(thread.pick(measure, repeats));
+        let is_bad = picked[first..].iter().any(|call| measure.all_and_bad(call.counts).1 > 0);
         let bad_steps = &mut thread.conversation.bad_steps[measure as usize];
         if is_bad && *bad_steps > 0 && repeats == 1 && left_out < MOST_LEFT_OUT {
             left_out += 1;
-        } else {
-            picked.extend(calls);
+            picked.truncate(first);
         }
         *bad_steps += u32::from(is_bad);
     }
@@ -186,7 +189,7 @@ fn pick_each<'a>(threads: &mut [Thread<'a>], measure: Measure, repeats: usize) -
 
 /// How often an input that does well is asked in a step, which for most prompts is once. One that fails counts as often.
 fn usual_repeats(sample: &StepSample) -> usize {
-    let mut by_input: BTreeMap<u64, usize> = BTreeMap::new();
+    let mut by_input: HashMap<u64, usize> = HashMap::default();
     for call in
         sample.calls().filter(|call| call.counts.errors + call.counts.failed() + call.counts.unanswered == 0)
     {

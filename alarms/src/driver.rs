@@ -1,14 +1,15 @@
-//! Sorts rows into five-minute steps, and has the monitor decide each step in turn.
+//! Has the monitor decide one five-minute step after another.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use jiff::{SignedDuration, Timestamp};
-use seismo_model::{HashKey, Row};
+use seismo_model::HashKey;
 
 use crate::monitor::Monitor;
 use crate::policy::{Event, Policy};
 use crate::rules::{PERIOD_STEP, step_start};
-use crate::step::Step;
+use crate::step::{Step, Steps};
 use crate::subject::Series;
 
 /// By then every version is idle, and more silence changes nothing.
@@ -40,17 +41,15 @@ impl<'a> Driver<'a> {
         Self { monitor, policy, key, open: BTreeMap::new(), now, decided: Decided::default() }
     }
 
-    /// Rows may come in any order. One whose step is decided already is passed over.
-    pub fn add(&mut self, row: &Row) {
-        if self.monitor.decided_through.is_none_or(|through| row.started_at >= through) {
-            self.open.entry(step_start(row.started_at)).or_default().add(row);
-        }
-    }
-
-    /// For a call that is left out: time goes on, and so the selected calls may be found silent.
-    pub fn pass_over(&mut self, at: Timestamp) {
-        if self.monitor.decided_through.is_none_or(|through| at >= through) {
-            self.open.entry(step_start(at)).or_default();
+    /// Steps may come in any order, and in parts. One that is decided already is passed over.
+    pub fn add(&mut self, steps: Steps) {
+        for (start, step) in steps.0 {
+            if self.monitor.decided_through.is_none_or(|through| start >= through) {
+                match self.open.entry(start) {
+                    Entry::Vacant(place) => _ = place.insert(step),
+                    Entry::Occupied(known) => known.into_mut().merge(step),
+                }
+            }
         }
     }
 

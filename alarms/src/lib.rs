@@ -39,6 +39,6 @@ pub use policy::{Caps, Event, Policy};
 pub use replay::{Incident, Replayed};
 pub use rules::{Counts, Mode, PERIOD_STEP, Rule, Settings, step_start};
 pub use signal_table::{Read, SIGNALS, Signal};
-pub use step::Step;
+pub use step::Steps;
 pub use subject::{Series, SliceKey, UNVERSIONED};
 pub use watch::{Change, Firing, Learned, Watch};

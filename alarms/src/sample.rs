@@ -1,7 +1,7 @@
 //! A fair sample of one step's calls, which bounds the work and the memory that a busy prompt takes.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::ops::Range;
 
 use seismo_model::{Column, Outcome, Row, Value};
 use twox_hash::XxHash3_64;
@@ -19,14 +19,15 @@ const METADATA_PREFIX: &str = "request_metadata.";
 const MAX_METADATA_SLICES: usize = 16;
 const MAX_VALUE_BYTES: usize = 256;
 
-/// What the rules and the signals need of a row. Lists are kept as lines of one text, which takes one allocation.
+/// What the rules and the signals need of a row.
 pub struct Call {
     pub request_id: String,
     pub turn: Turn,
     /// Of this call alone.
     pub counts: Counts,
-    pub numbers: Vec<(&'static Signal, f64)>,
-    /// A line of `SIGNAL=VALUE` for each value.
+    /// In the order of [`SIGNALS`], each with its place there.
+    pub readings: Vec<(usize, Reading)>,
+    /// The values of those, end to end, which takes one allocation.
     pub values: String,
     /// A line of `FIELD=VALUE` for each slice that it is in, if it was checked.
     pub slices: String,
@@ -36,6 +37,19 @@ pub struct Call {
     pub response_chars: Option<f64>,
     pub latency_ms: Option<f64>,
     pub cost_usd: Option<f64>,
+}
+
+pub enum Reading {
+    Number(f64),
+    /// The signal is known for the call. Its values follow, if it has any.
+    Known,
+    /// With its [`value_id`], and its place in [`Call::values`].
+    Value(u64, Range<u32>),
+}
+
+/// Stands for one value of one signal, so that counting compares no text.
+pub fn value_id(signal: usize, value: &str) -> u64 {
+    XxHash3_64::oneshot(value.as_bytes()).wrapping_add(signal as u64)
 }
 
 /// All are `None` for a request that has none. Rows from before templates were recognised have only the hash.
@@ -52,7 +66,7 @@ pub struct StepSample {
     pub counts: Counts,
     pub cost_usd: f64,
     /// Those with the lowest draws, so that the order of the rows makes no difference.
-    calls: BTreeMap<u64, Call>,
+    calls: BTreeMap<u64, Box<Call>>,
     /// The model, account and region of the first of those.
     pub place: [Option<String>; 3],
 }
@@ -90,12 +104,24 @@ impl StepSample {
                 row.region.clone(),
             ];
         }
-        self.calls.insert(draw, Call::of(row));
+        self.calls.insert(draw, Box::new(Call::of(row)));
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        self.counts.merge(other.counts);
+        self.cost_usd += other.cost_usd;
+        if other.calls.keys().next() < self.calls.keys().next() {
+            self.place = other.place;
+        }
+        self.calls.append(&mut other.calls);
+        while self.calls.len() > CALLS_SAMPLED {
+            self.calls.pop_last();
+        }
     }
 
     /// In a random order.
     pub fn calls(&self) -> impl ExactSizeIterator<Item = &Call> {
-        self.calls.values()
+        self.calls.values().map(Box::as_ref)
     }
 }
 
@@ -103,20 +129,14 @@ impl Call {
     fn of(row: &Row) -> Self {
         let mut counts = Counts::default();
         counts.add(row);
-        let (mut numbers, mut values) = (Vec::with_capacity(4), String::with_capacity(256));
-        for signal in SIGNALS {
-            match signal.read {
-                Read::Number { of, .. } => numbers.extend(of(row).map(|number| (signal, number))),
-                Read::Values(read) => read(row, &mut |value| push_line(&mut values, signal.name, value)),
-            }
-        }
+        let (readings, values) = readings_of(row);
         let was_answered =
             row.outcome == Outcome::Ok && (row.input_hash.is_some() || row.system_hash.is_some());
         Self {
             request_id: row.request_id.clone(),
             turn: Turn::of(row),
             counts,
-            numbers,
+            readings,
             values,
             slices: if row.is_checked() { slices_of(row) } else { String::new() },
             system_prompt: was_answered.then(|| SystemPrompt {
@@ -132,26 +152,53 @@ impl Call {
     }
 }
 
-fn slices_of(row: &Row) -> String {
-    let mut slices = String::with_capacity(192);
-    for column in SLICED_BY {
-        if let Value::Text(value) = row.get(column) {
-            push_line(&mut slices, column.name(), value);
+fn readings_of(row: &Row) -> (Vec<(usize, Reading)>, String) {
+    let (mut readings, mut values) = (Vec::with_capacity(32), String::with_capacity(128));
+    for (place, signal) in SIGNALS.iter().enumerate() {
+        let first = readings.len();
+        match signal.read {
+            Read::Number { of, .. } => {
+                readings.extend(of(row).map(|number| (place, Reading::Number(number))))
+            }
+            Read::Values(read) => read(row, &mut |value| {
+                if readings.len() == first {
+                    readings.push((place, Reading::Known));
+                }
+                if value.is_empty() || value.len() > MAX_VALUE_BYTES {
+                    return;
+                }
+                // A tool may be called twice in one answer.
+                let id = value_id(place, value);
+                if !readings[first..]
+                    .iter()
+                    .any(|(_, own)| matches!(own, Reading::Value(known, _) if *known == id))
+                {
+                    let start = values.len() as u32;
+                    values.push_str(value);
+                    readings.push((place, Reading::Value(id, start..values.len() as u32)));
+                }
+            }),
         }
     }
-    let mut name = String::new();
+    (readings, values)
+}
+
+fn slices_of(row: &Row) -> String {
+    let mut slices = String::with_capacity(256);
+    let mut push = |prefix: &str, name: &str, value: &str| {
+        if value.len() <= MAX_VALUE_BYTES && value.bytes().all(|byte| byte != b'\n') {
+            slices.extend([prefix, name, "=", value, "\n"]);
+        }
+    };
+    for column in SLICED_BY {
+        if let Value::Text(value) = row.get(column) {
+            push("", column.name(), value);
+        }
+    }
     for (key, value) in row.request_metadata.iter().take(MAX_METADATA_SLICES) {
-        name.clear();
-        let _ = write!(name, "{}{key}", METADATA_PREFIX);
-        if !key.contains(['=', '\n']) {
-            push_line(&mut slices, &name, value);
+        if key.bytes().all(|byte| byte != b'=' && byte != b'\n') {
+            push(METADATA_PREFIX, key, value);
         }
     }
     slices
-}
-
-fn push_line(lines: &mut String, name: &str, value: &str) {
-    if value.len() <= MAX_VALUE_BYTES && !value.contains('\n') {
-        lines.extend([name, "=", value, "\n"]);
-    }
 }

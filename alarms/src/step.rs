@@ -1,21 +1,29 @@
 //! What the calls of five minutes add up to.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use seismo_model::{Column, Groups, Row, SkipReason, Totals, Traffic};
 
+use crate::rules::step_start;
 use crate::sample::StepSample;
 use crate::subject::{Series, SliceKey};
 
 pub const UNKNOWN: &str = "(unknown)";
 
+/// Rows, sorted into steps by their start.
 #[derive(Default)]
-pub struct Step {
+pub struct Steps(pub(crate) BTreeMap<Timestamp, Step>);
+
+#[derive(Default)]
+pub(crate) struct Step {
     /// Live calls, by version or by untagged caller.
-    pub(crate) samples: Groups<SliceKey, StepSample>,
+    pub samples: Groups<SliceKey, StepSample>,
     /// Dollars by team.
-    pub(crate) spent: Groups<String, f64>,
-    pub(crate) callers: Groups<String, CallerStep>,
+    pub spent: Groups<String, f64>,
+    pub callers: Groups<String, CallerStep>,
     /// Calls by account and region.
-    pub(crate) sources: Groups<String, u64>,
+    pub sources: Groups<String, u64>,
 }
 
 #[derive(Default)]
@@ -28,13 +36,36 @@ pub(crate) struct CallerStep {
     pub without_contract: u64,
 }
 
-impl Step {
+impl Steps {
     /// The columns that [`Self::add`] reads.
     pub fn columns() -> Vec<Column> {
         [Series::COLUMNS, &StepSample::columns(), &[Column::Team]].concat()
     }
 
     pub fn add(&mut self, row: &Row) {
+        self.0.entry(step_start(row.started_at)).or_default().add(row);
+    }
+
+    /// For a call that is left out: time goes on, and so the selected calls may be found silent.
+    pub fn pass_over(&mut self, at: Timestamp) {
+        self.0.entry(step_start(at)).or_default();
+    }
+}
+
+impl Step {
+    pub fn merge(&mut self, other: Self) {
+        self.samples.merge(other.samples, StepSample::merge);
+        self.spent.merge(other.spent, |own, more| *own += more);
+        self.sources.merge(other.sources, |own, more| *own += more);
+        self.callers.merge(other.callers, |own, more| {
+            own.totals.merge(&more.totals);
+            own.covered += more.covered;
+            own.unreadable += more.unreadable;
+            own.without_contract += more.without_contract;
+        });
+    }
+
+    fn add(&mut self, row: &Row) {
         if let Some((team, cost)) = row.team.as_ref().zip(row.rough_cost_usd()) {
             *self.spent.entry(team, || team.clone()) += cost;
         }

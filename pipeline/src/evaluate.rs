@@ -8,12 +8,10 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use rayon::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
-use seismo_alarms::{Decided, Driver, Monitor, Policy, Replayed, Spending, Step};
-use seismo_model::{Selection, TimeRange, day_of};
+use seismo_alarms::{Decided, Driver, Monitor, Policy, Replayed, Spending, Steps};
+use seismo_model::{Row, Selection, TimeRange, day_of};
 use seismo_project::Project;
-use seismo_tables::{Scanned, Tables};
-
-use seismo_tables::stored_hash_key;
+use seismo_tables::{Tables, stored_hash_key};
 
 /// A replay of a stretch of time begins this much sooner, to learn what is usual and find what is still open.
 const WARM_UP: SignedDuration = SignedDuration::from_hours(9 * 24);
@@ -43,11 +41,13 @@ pub fn evaluate(
     // The key only puts names to hashes in a message, so a reader who may not have it does without.
     let key = stored_hash_key(tables.store()).unwrap_or_default();
     let mut driver = Driver::new(monitor, policy, key, now);
-    let columns = [Step::columns(), selection.columns()].concat();
-    tables.scan_in_order(range, &columns, |scanned| match scanned {
-        Scanned::Row(row) if selection.matches(row) => driver.add(row),
-        Scanned::Row(row) => driver.pass_over(row.started_at),
-        Scanned::AllBefore(at) => driver.decide_calls_before(at),
+    let columns = [Steps::columns(), selection.columns()].concat();
+    let add = |steps: &mut Steps, row: &Row| {
+        if selection.matches(row) { steps.add(row) } else { steps.pass_over(row.started_at) }
+    };
+    tables.fold_in_order(range, &columns, add, |first_call, steps| {
+        driver.decide_calls_before(first_call);
+        driver.add(steps);
     })?;
     driver.decide_calls_before(Timestamp::MAX);
     if let Until::Closed(closed) = until {

@@ -189,6 +189,10 @@ impl Stored for Vec<String> {
     }
 }
 
+fn number_at(column: &ArrayRef, row: usize) -> Option<i64> {
+    Some(column.as_primitive_opt::<Int64Type>()?.value(row))
+}
+
 fn span(offsets: &[i32], index: usize) -> std::ops::Range<usize> {
     offsets[index] as usize..offsets[index + 1] as usize
 }
@@ -216,16 +220,24 @@ macro_rules! map_columns {
             }
 
             #[inline]
-            fn read(array: &Self::Array, index: usize, _: Option<Self>) -> Option<Self> {
-                let entry = |entry| Some((text_at(array.keys(), entry)?.to_owned(), $read(array.values(), entry)?));
-                span(array.value_offsets(), index).map(entry).collect()
+            fn read(array: &Self::Array, index: usize, spare: Option<Self>) -> Option<Self> {
+                let (entries, mut map) = (span(array.value_offsets(), index), spare.unwrap_or_default());
+                let (key, value) = (|entry| text_at(array.keys(), entry), |entry| $read(array.values(), entry));
+                // Most rows have the keys of the row before, and then nothing is allocated.
+                if !map.keys().map(|known| Some(known.as_str())).eq(entries.clone().map(key)) {
+                    return entries.map(|entry| Some((key(entry)?.to_owned(), value(entry)?.to_owned()))).collect();
+                }
+                for (entry, known) in entries.zip(map.values_mut()) {
+                    value(entry)?.clone_into(known);
+                }
+                Some(map)
             }
         }
     )*};
 }
 map_columns! {
-    String: |values, entry| text_at(values, entry).map(String::from);
-    i64: |values: &ArrayRef, entry| Some(values.as_primitive_opt::<Int64Type>()?.value(entry));
+    String: text_at;
+    i64: number_at;
 }
 
 macro_rules! word_columns {

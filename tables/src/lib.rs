@@ -31,7 +31,7 @@ pub use hourly_row::{HOURLY_GROUPS, HourlyRow};
 pub use layout::{CALLER_HOURLY, DAMAGED, INVOCATIONS, partition_day};
 pub use rewrite::{Edit, StoredRow};
 pub use rows::Rows;
-pub use scan::{Scanned, runs_of};
+pub use scan::runs_of;
 pub use shortcuts::RolledUp;
 pub use spill::Spill;
 pub use tables::Tables;

@@ -10,7 +10,7 @@ use seismo_store::Listed;
 
 use crate::arrow::TableRow;
 use crate::error::Error;
-use crate::file::{self, Span};
+use crate::file;
 use crate::layout::{INVOCATIONS, is_data, is_hidden, partition_day};
 use crate::tables::Tables;
 
@@ -18,12 +18,8 @@ use crate::tables::Tables;
 const LIST_BY_DAY_WITHIN: i32 = 35;
 const FETCHED_AT_ONCE_BYTES: u64 = 32 << 20;
 const BATCHES_DECODED_AHEAD: usize = 8;
-
-pub enum Scanned<'a> {
-    Row(&'a Row),
-    /// No row that is still to come started before this.
-    AllBefore(Timestamp),
-}
+/// What is made of each is held in memory until its turn.
+const MOST_FILES_FOLDED_AT_ONCE: usize = 8;
 
 /// Runs of files that come to at most `bytes`, but for a larger file, which is a run of its own.
 pub fn runs_of(mut files: &[Listed], bytes: u64) -> impl Iterator<Item = &[Listed]> {
@@ -91,46 +87,10 @@ impl Tables {
         columns: &[Column],
         mut visit: impl FnMut(&Row),
     ) -> Result<(), Error> {
-        self.scan_files(&self.files(range)?, range, columns, |_, row| visit(row))
-    }
-
-    /// As [`Self::scan`], with the earliest files first, so that the reader need not hold a whole day.
-    pub fn scan_in_order(
-        &self,
-        range: TimeRange,
-        columns: &[Column],
-        mut visit: impl FnMut(Scanned),
-    ) -> Result<(), Error> {
-        for of_a_day in self.files(range)?.chunk_by(|a, b| partition_day(&a.key) == partition_day(&b.key)) {
-            let Some(day) = partition_day(&of_a_day[0].key) else { continue };
-            let mut ordered: Vec<_> =
-                self.spans(day, of_a_day)?.into_iter().zip(of_a_day.iter().cloned()).collect();
-            ordered.sort_by_key(|((first, _), _)| *first);
-            let (spans, files): (Vec<Span>, Vec<Listed>) = ordered.into_iter().unzip();
-            let mut reached = None;
-            self.scan_files(&files, range, columns, |index, row| {
-                if reached.replace(index) != Some(index) {
-                    visit(Scanned::AllBefore(
-                        Timestamp::from_millisecond(spans[index].0).unwrap_or_default(),
-                    ));
-                }
-                visit(Scanned::Row(row));
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Gives each row with the place of its file in `files`.
-    fn scan_files(
-        &self,
-        files: &[Listed],
-        range: TimeRange,
-        columns: &[Column],
-        mut visit: impl FnMut(usize, &Row),
-    ) -> Result<(), Error> {
+        let files = self.files(range)?;
         let columns = &[columns, &[Column::StartedAt]].concat();
         let mut done = 0;
-        for run in runs_of(files, FETCHED_AT_ONCE_BYTES) {
+        for run in runs_of(&files, FETCHED_AT_ONCE_BYTES) {
             let objects: Vec<_> =
                 run.par_iter().map(|file| self.store.get(&file.key)).collect::<Result<_, _>>()?;
             // Decoding is about half of the work, so it has a thread of its own.
@@ -150,7 +110,7 @@ impl Tables {
                 decoded.into_iter().try_for_each(|(index, batch)| {
                     let mut visit = |row: &Row| {
                         if range.contains(row.started_at) {
-                            visit(index, row);
+                            visit(row);
                         }
                     };
                     let read = batch.and_then(|batch| Ok(Row::for_each(&batch, &mut visit)?));
@@ -160,6 +120,52 @@ impl Tables {
             done += run.len();
         }
         Ok(())
+    }
+
+    /// Folds each file's rows in `range` into a `T`, on every core. `take` gets those with the earliest file first, each
+    /// with the time of its file's first call. No later file has an earlier call, so the reader need not hold a whole day.
+    pub fn fold_in_order<T: Default + Send>(
+        &self,
+        range: TimeRange,
+        columns: &[Column],
+        add: impl Fn(&mut T, &Row) + Sync,
+        mut take: impl FnMut(Timestamp, T),
+    ) -> Result<(), Error> {
+        let columns = &[columns, &[Column::StartedAt]].concat();
+        let fold = |(first, file): &(Timestamp, Listed)| {
+            let mut folded = T::default();
+            self.read(&file.key, Some(columns), |row| {
+                if range.contains(row.started_at) {
+                    add(&mut folded, row);
+                }
+            })?;
+            Ok((*first, folded))
+        };
+        let files = self.files_by_first_call(range)?;
+        let mut ready = Vec::new();
+        for next in files.chunks(rayon::current_num_threads().min(MOST_FILES_FOLDED_AT_ONCE)) {
+            let mut folded: Result<_, Error> = Ok(Vec::new());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| folded = next.par_iter().map(fold).collect());
+                ready.drain(..).for_each(|(first, own)| take(first, own));
+            });
+            ready = folded?;
+        }
+        ready.into_iter().for_each(|(first, own)| take(first, own));
+        Ok(())
+    }
+
+    fn files_by_first_call(&self, range: TimeRange) -> Result<Vec<(Timestamp, Listed)>, Error> {
+        let mut ordered = Vec::new();
+        for of_a_day in self.files(range)?.chunk_by(|a, b| partition_day(&a.key) == partition_day(&b.key)) {
+            let Some(day) = partition_day(&of_a_day[0].key) else { continue };
+            for ((first, _), file) in self.spans(day, of_a_day)?.into_iter().zip(of_a_day) {
+                // An empty file has no first call.
+                ordered.extend(Timestamp::from_millisecond(first).map(|first| (first, file.clone())));
+            }
+        }
+        ordered.sort_by_key(|(first, _)| *first);
+        Ok(ordered)
     }
 
     /// The whole row of one call. Newest files first, since it is recent calls that are asked about.

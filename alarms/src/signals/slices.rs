@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -46,18 +47,19 @@ impl Slices {
         let (for_a_failure, for_a_pass) =
             ((failing / allowed).ln(), ((1.0 - failing) / (1.0 - allowed)).ln());
 
-        let (mut all, mut by_slice) = (Counts::default(), BTreeMap::<&str, Counts>::new());
-        for call in checked {
-            // The failures of a slice that has been reported must not be found again under another name.
-            let is_reported =
-                |slice: &&str| self.0.get(*slice).is_some_and(|suspect| suspect.found_at.is_some());
-            match call.slices.lines().find(is_reported) {
-                Some(slice) => by_slice.entry(slice).or_default().merge(call.counts),
+        // The failures of a slice that has been reported must not be found again under another name.
+        let reported = self.0.iter().filter(|(_, suspect)| suspect.found_at.is_some());
+        let reported: Vec<&str> = reported.map(|(slice, _)| slice.as_str()).collect();
+        // Most calls are in the same slices as many others.
+        let mut alike: HashMap<&str, Counts> = HashMap::default();
+        checked.iter().for_each(|call| alike.entry(&call.slices).or_default().merge(call.counts));
+        let (mut all, mut by_slice) = (Counts::default(), HashMap::<&str, Counts>::default());
+        for (slices, counts) in alike {
+            match slices.lines().find(|slice| reported.contains(slice)) {
+                Some(slice) => by_slice.entry(slice).or_default().merge(counts),
                 None => {
-                    all.merge(call.counts);
-                    call.slices
-                        .lines()
-                        .for_each(|slice| by_slice.entry(slice).or_default().merge(call.counts));
+                    all.merge(counts);
+                    slices.lines().for_each(|slice| by_slice.entry(slice).or_default().merge(counts));
                 }
             }
         }

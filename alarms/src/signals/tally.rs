@@ -1,13 +1,12 @@
 //! Counts of each signal's values, over a step or an hour.
 
 use std::cmp::Reverse;
-use std::fmt::Write;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::sample::Call;
-use crate::signal_table::{Read, Signal};
+use crate::sample::{Call, Reading, value_id};
+use crate::signal_table::{Read, SIGNALS, Signal};
 
 /// Each signal counts only its commonest values.
 const VALUES_KEPT: usize = 32;
@@ -53,7 +52,9 @@ impl Tally {
     }
 
     fn add(&mut self, entry: usize, calls: u32) {
-        self.counts.resize(self.counts.len().max(entry + 1), 0);
+        if entry >= self.counts.len() {
+            self.counts.resize(entry + 1, 0);
+        }
         self.counts[entry] += calls;
     }
 
@@ -81,8 +82,11 @@ pub struct Vocabulary {
     /// Recent calls. A value that takes another's place takes its weight too, as in the Space-Saving algorithm, so
     /// that a common one is never pushed out by a run of rare ones.
     weights: Vec<f32>,
-    places: HashMap<String, usize>,
+    /// Of values, by their [`value_id`].
+    places: HashMap<u64, usize>,
     signals: Vec<Entries>,
+    /// For each of [`SIGNALS`], its place in `signals`.
+    by_signal: Vec<Option<usize>>,
 }
 
 /// One signal's places in the vocabulary.
@@ -99,7 +103,8 @@ impl From<Vec<(String, f32)>> for Vocabulary {
     fn from(entries: Vec<(String, f32)>) -> Self {
         let mut vocabulary = Self::default();
         for (name, weight) in entries {
-            let place = vocabulary.push(&name);
+            let (signal, value) = name.split_once('=').unwrap_or_default();
+            let place = vocabulary.push(signal, value);
             vocabulary.weights[place] = weight;
         }
         vocabulary
@@ -133,60 +138,46 @@ impl Vocabulary {
 
     /// Where a signal has no room for a new value, that takes the rarest's place, and `forget` is told the place.
     pub fn tally(&mut self, calls: &[&Call], mut forget: impl FnMut(usize)) -> Tally {
-        let (mut tally, mut name) = (Tally::default(), String::new());
-        let mut newcomers: HashMap<&str, u32> = HashMap::default();
+        let mut tally = Tally { counts: Vec::with_capacity(self.names.len()), sums: Vec::new() };
+        let mut newcomers: HashMap<(usize, &str), u32> = HashMap::default();
         for call in calls {
-            for &(signal, number) in &call.numbers {
-                name.clear();
-                name.extend([signal.name, "="]);
-                let total = self.place_of(&name);
-                let _ =
-                    write!(name, "{}", ((number.log2() * BINS_A_DOUBLING).floor() as i32).max(LOWEST_BIN));
-                tally.add(total, 1);
-                tally.add(self.place_of(&name), 1);
-                tally.add_to_sum(total, number as f32);
-            }
-            let mut counted: Vec<&str> = Vec::with_capacity(32);
-            for line in call.values.lines() {
-                let total = &line[..=line.find('=').unwrap_or_default()];
-                if counted.first() != Some(&total) {
-                    tally.add(self.place_of(total), 1);
-                    counted.clear();
-                    counted.push(total);
-                }
-                // A tool may be called twice in one answer.
-                if !counted.contains(&line) {
-                    counted.push(line);
-                    match self.places.get(line) {
-                        Some(&entry) => tally.add(entry, 1),
-                        None => *newcomers.entry(line).or_default() += 1,
+            for (signal, reading) in &call.readings {
+                match reading {
+                    Reading::Known => tally.add(self.entries(*signal).total, 1),
+                    Reading::Number(number) => {
+                        let total = self.entries(*signal).total;
+                        tally.add(total, 1);
+                        tally.add(self.bin_of(*signal, *number), 1);
+                        tally.add_to_sum(total, *number as f32);
                     }
+                    Reading::Value(id, text) => match self.places.get(id) {
+                        Some(&entry) => tally.add(entry, 1),
+                        None => {
+                            let value = &call.values[text.start as usize..text.end as usize];
+                            *newcomers.entry((*signal, value)).or_default() += 1;
+                        }
+                    },
                 }
             }
         }
         let mut newcomers: Vec<_> = newcomers.into_iter().collect();
-        newcomers.sort_by_key(|&(line, calls)| (Reverse(calls), line));
+        newcomers.sort_unstable_by_key(|&(value, calls)| (Reverse(calls), value));
         let mut replaced: HashMap<usize, usize> = HashMap::default();
-        for (line, calls) in newcomers {
-            let Some(entries) =
-                self.signals.iter().find(|entries| line.starts_with(&self.names[entries.total]))
-            else {
-                continue;
-            };
-            if entries.values.len() < VALUES_KEPT {
-                tally.add(self.push(line), calls);
+        for ((signal, value), calls) in newcomers {
+            if self.entries(signal).values.len() < VALUES_KEPT {
+                tally.add(self.push(SIGNALS[signal].name, value), calls);
                 continue;
             }
-            let attempts = replaced.entry(entries.total).or_default();
+            let attempts = replaced.entry(signal).or_default();
             *attempts += 1;
             if *attempts > REPLACED_IN_A_STEP {
                 continue;
             }
-            let unused = entries.values.iter().filter(|entry| tally.count(**entry) == 0);
-            if let Some(&rarest) = unused.min_by(|a, b| self.weights[**a].total_cmp(&self.weights[**b])) {
+            if let Some(rarest) = self.rarest_unused(signal, &tally) {
                 forget(rarest);
-                self.places.remove(&std::mem::replace(&mut self.names[rarest], line.to_owned()));
-                self.places.insert(line.to_owned(), rarest);
+                self.places.remove(&value_id(signal, self.value(rarest)));
+                self.places.insert(value_id(signal, value), rarest);
+                self.names[rarest] = format!("{}={value}", SIGNALS[signal].name);
                 tally.add(rarest, calls);
             }
         }
@@ -196,26 +187,50 @@ impl Vocabulary {
         tally
     }
 
-    fn place_of(&mut self, name: &str) -> usize {
-        self.places.get(name).copied().unwrap_or_else(|| self.push(name))
+    fn rarest_unused(&self, signal: usize, tally: &Tally) -> Option<usize> {
+        let values = self.signals[self.by_signal[signal]?].values.iter().copied();
+        let unused = values.filter(|entry| tally.count(*entry) == 0);
+        unused.min_by(|a, b| self.weights[*a].total_cmp(&self.weights[*b]))
+    }
+
+    /// Gives the signal a place, if it has none.
+    fn entries(&mut self, signal: usize) -> &Entries {
+        let place = self.by_signal.get(signal).copied().flatten().unwrap_or_else(|| {
+            self.push(SIGNALS[signal].name, "");
+            self.signals.len() - 1
+        });
+        &self.signals[place]
+    }
+
+    fn bin_of(&mut self, signal: usize, number: f64) -> usize {
+        let bin = ((number.log2() * BINS_A_DOUBLING).floor() as i32).max(LOWEST_BIN);
+        let bins = &self.entries(signal).bins;
+        match bins.binary_search_by_key(&bin, |(bin, _)| *bin) {
+            Ok(found) => bins[found].1,
+            Err(_) => self.push(SIGNALS[signal].name, &bin.to_string()),
+        }
     }
 
     /// A signal that this release does not have keeps its places, and is not looked at.
-    fn push(&mut self, name: &str) -> usize {
+    fn push(&mut self, signal_name: &str, value: &str) -> usize {
         let place = self.names.len();
-        self.names.push(name.to_owned());
+        self.names.push(format!("{signal_name}={value}"));
         self.weights.push(0.0);
-        self.places.insert(name.to_owned(), place);
-        let (signal_name, value) = name.split_once('=').unwrap_or_default();
-        let Some(signal) = Signal::named(signal_name) else { return place };
-        match (self.signals.iter_mut().find(|entries| entries.signal.name == signal_name), &signal.read) {
+        let Some(index) = SIGNALS.iter().position(|signal| signal.name == signal_name) else { return place };
+        let signal = &SIGNALS[index];
+        self.by_signal.resize(SIGNALS.len(), None);
+        match (self.by_signal[index], &signal.read) {
             (None, _) => {
-                self.signals.push(Entries { signal, total: place, values: Vec::new(), bins: Vec::new() })
+                self.by_signal[index] = Some(self.signals.len());
+                self.signals.push(Entries { signal, total: place, values: Vec::new(), bins: Vec::new() });
             }
-            (Some(entries), Read::Values(_)) => entries.values.push(place),
-            (Some(entries), Read::Number { .. }) => {
-                entries.bins.extend(value.parse().map(|bin| (bin, place)));
-                entries.bins.sort_unstable();
+            (Some(own), Read::Values(_)) => {
+                self.places.insert(value_id(index, value), place);
+                self.signals[own].values.push(place);
+            }
+            (Some(own), Read::Number { .. }) => {
+                self.signals[own].bins.extend(value.parse().map(|bin| (bin, place)));
+                self.signals[own].bins.sort_unstable();
             }
         }
         place

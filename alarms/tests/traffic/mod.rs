@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
-use seismo_alarms::{Caps, Driver, Kind, Monitor, Policy, Replayed, Settings};
+use seismo_alarms::{Caps, Driver, Kind, Monitor, Policy, Replayed, Settings, Steps};
 use seismo_model::{HashKey, Outcome, Row, SkipReason, VerdictKind};
 
 pub const HOUR: i64 = 3600;
@@ -242,7 +242,9 @@ pub fn decide(monitor: &mut Monitor, replayed: &mut Replayed, steps: impl IntoIt
     let mut driver =
         Driver::new(monitor, &policy, HashKey::default(), Timestamp::MAX - SignedDuration::from_hours(2));
     for rows in steps {
-        rows.iter().for_each(|row| driver.add(row));
+        let mut step = Steps::default();
+        rows.iter().for_each(|row| step.add(row));
+        driver.add(step);
         driver.decide_calls_before(Timestamp::MAX);
     }
     replayed.record(driver.finish(), &policy);

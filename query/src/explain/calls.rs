@@ -27,14 +27,18 @@ impl Calls<'_> {
         columns: &[Column],
         mut visit: impl FnMut(&Row, bool),
     ) -> Result<()> {
-        let columns =
-            [columns, Series::COLUMNS, &Signal::all_columns(), &[Column::Caller], &self.selection.columns()]
-                .concat();
-        Ok(self.tables.scan(range, &columns, |row| {
-            if self.is_named(row) && row.environment == about.environment {
+        let tested =
+            [Series::COLUMNS, &[Column::Caller, Column::StartedAt], &self.selection.columns()].concat();
+        let columns = [columns, &tested, &Signal::all_columns()].concat();
+        let is_wanted = |row: &Row| {
+            range.contains(row.started_at) && self.is_named(row) && row.environment == about.environment
+        };
+        for file in self.tables.files(range)? {
+            self.tables.read_where(&file.key, (&tested, is_wanted), &columns, |row| {
                 let own = row.prompt_version.as_deref().unwrap_or(UNVERSIONED);
                 visit(row, about.version.as_ref().is_none_or(|version| version == own));
-            }
-        })?)
+            })?;
+        }
+        Ok(())
     }
 }
