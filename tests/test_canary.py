@@ -78,6 +78,16 @@ def test_it_is_aborted_if_it_is_broken_for_one_small_caller(desk):
     assert "for billing" in judge(desk, records, 4)
 
 
+def test_a_dry_run_can_weigh_a_part_of_the_calls_and_a_real_one_cannot(desk):
+    start(desk)
+    desk.here.load(both(2000) + calls("1", 12, caller="billing") + calls("2", 12, BAD, caller="billing"))
+    others = ["release", "judge", "data", "--where", "caller!=billing"]
+    (judged,) = desk.json(*others, "--dry-run")["prompts"]
+    assert "no worse than version 1 in 2000 calls" in judged["canary"]["why"]
+    assert "--dry-run" in desk.seismo(*others, status=2).stderr
+    assert desk.live() == ("1", "2")
+
+
 def test_one_failing_input_that_is_retried_holds_it_back_and_does_not_abort_it(desk):
     start(desk)
     records = both(2000) + calls("1", 12, caller="billing") + calls("2", 12, BAD, caller="billing", question="again")

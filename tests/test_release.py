@@ -221,6 +221,9 @@ def test_with_no_stack_a_replay_says_what_has_paged(desk, rest, live):
         *["owner@example.com"] * 2,
     )
     assert "has no call" in desk.seismo("audit", "--request", "other", "--data", "data", status=1).stderr
+    narrowed = ["audit", "--request", call, "--data", "data", "--where"]
+    assert desk.json(*narrowed, "version=2") == answer
+    assert "has no call" in desk.seismo(*narrowed, "version=1", status=1).stderr
 
     judge(desk, 4 if live == "1" else 0)
     assert desk.live() == (live, None)

@@ -54,7 +54,7 @@ impl Releases {
         let project = synced_project(self.tables.store())?;
         let (prompts, mut failed) = (registry.prompts()?, Vec::new());
         let outcomes =
-            judge_each(&prompts, &registry, &self.tables, &project, &|| self.aws.clone(), now, false);
+            judge_each(&prompts, &registry, &self.tables, &project, &|| self.aws.clone(), now, None);
         for (prompt, outcome) in prompts.iter().zip(outcomes) {
             let judged = outcome.map(|judged| {
                 let steps: Vec<_> = judged.steps.iter().map(ToString::to_string).collect();

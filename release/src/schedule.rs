@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use anyhow::Result;
 use jiff::Timestamp;
 use seismo_aws::Aws;
+use seismo_model::Selection;
 use seismo_pipeline::open_incidents;
 use seismo_project::{Frozen, Project, RegistryPlace};
 use seismo_tables::Tables;
@@ -33,7 +34,7 @@ pub fn judge_each(
     project: &Project,
     aws: &dyn Fn() -> Aws,
     now: Timestamp,
-    dry_run: bool,
+    dry_run: Option<&Selection>,
 ) -> Vec<Result<Judged>> {
     let found = OnceCell::new();
     let incidents = || match found.get_or_init(|| open_incidents(tables, project, now)) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::{Comparison, Counts, Series};
-use seismo_model::{Column, Outcome, Row, TimeRange, VerdictKind};
+use seismo_model::{Column, Outcome, Row, Selection, TimeRange, VerdictKind};
 use seismo_project::Project;
 use seismo_tables::Tables;
 
@@ -57,6 +57,7 @@ pub struct Slice {
 impl Calls {
     pub fn read(
         tables: &Tables,
+        only: &Selection,
         project: &Project,
         prompt: &str,
         canary: &Canary,
@@ -64,14 +65,20 @@ impl Calls {
     ) -> Result<Self> {
         let mut calls = Self::default();
         let since_start = TimeRange::between(canary.started_at, now.max(canary.started_at) + CLOCK_SKEW);
-        let columns =
-            [Comparison::COLUMNS, Series::COLUMNS, &[Column::ConversationHash, Column::InputHash]].concat();
+        let columns = [
+            Comparison::COLUMNS,
+            Series::COLUMNS,
+            &[Column::ConversationHash, Column::InputHash],
+            &only.columns(),
+        ]
+        .concat();
         tables.scan(since_start, &columns, |row| {
             let Some((environment, own_prompt, version)) = Series::labels_of(row) else { return };
             let is_candidate = version == canary.version;
             if own_prompt == prompt
                 && (is_candidate || version == canary.base)
                 && project.pages_in(environment)
+                && only.matches(row)
             {
                 calls.add(row, is_candidate, project);
             }

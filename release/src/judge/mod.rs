@@ -9,6 +9,7 @@ use anyhow::Result;
 use aws_config::SdkConfig;
 use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::Judgement;
+use seismo_model::Selection;
 use seismo_model::format::minute;
 use seismo_pipeline::OpenIncident;
 use seismo_project::Project;
@@ -39,8 +40,8 @@ pub struct Judge<'a> {
     /// Says which environments count.
     pub project: &'a Project,
     pub now: Timestamp,
-    /// Says what it would do, and writes nothing.
-    pub dry_run: bool,
+    /// The calls to weigh in a dry run, which says what it would do and writes nothing. A real run weighs them all.
+    pub dry_run: Option<&'a Selection>,
     /// Called only if a sidecar names a CloudWatch metric.
     pub aws: &'a dyn Fn() -> SdkConfig,
     /// Called only if there is a canary, or a version that could be rolled back.
@@ -63,7 +64,7 @@ impl Judge<'_> {
         let running = seen.canary.as_ref().filter(|_| rollback.is_none());
         let canary = running.map(|canary| self.weigh(prompt, &seen, canary)).transpose()?;
         let wanted = Vec::from_iter(rollback.or_else(|| canary.as_ref()?.step(&act)));
-        if self.dry_run {
+        if self.dry_run.is_some() {
             let warnings = self.registry.drift(prompt, &seen)?;
             return Ok(Judged { prompt: prompt.into(), canary, steps: wanted, warnings });
         }
@@ -131,7 +132,8 @@ impl Judge<'_> {
             ));
         }
 
-        let calls = Calls::read(self.tables, self.project, prompt, canary, self.now)?;
+        let only = self.dry_run.cloned().unwrap_or_default();
+        let calls = Calls::read(self.tables, &only, self.project, prompt, canary, self.now)?;
         let compared = criteria.compare(&calls.overall);
         let weigh_metric =
             |(name, metric): (&String, _)| metric::weigh(&(self.aws)(), name, metric, canary, self.now);

@@ -2,16 +2,15 @@
 
 use anyhow::{Context as _, Result, bail};
 use seismo_model::format::{known, minute};
-use seismo_model::{Column, Row};
+use seismo_model::{Column, Condition, Row};
 use seismo_release::history::{Action, State};
 use serde_json::json;
 
 use super::opened::Opened;
 use crate::cli::context::Context;
-use crate::cli::data::Data;
 use crate::cli::exit::{Status, usage};
 use crate::cli::screen;
-use crate::cli::selection::Period;
+use crate::cli::selection::{Period, Place, Selection};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +24,9 @@ pub struct Args {
     data: Option<String>,
     #[command(flatten)]
     period: Period,
+    /// Look for that call only among those for which this holds, such as tenant=acme. It may be repeated
+    #[arg(long = "where", value_name = "COLUMN=VALUE", requires = "request")]
+    conditions: Vec<Condition>,
 }
 
 pub fn run(args: &Args, context: &mut Context) -> Result<Status> {
@@ -64,9 +66,15 @@ fn timeline(prompt: &str, args: &Args, context: &mut Context) -> Result<Status> 
 }
 
 fn find(id: &str, data: &str, args: &Args, context: &Context) -> Result<Row> {
-    let (tables, mut found) = (Data::open(data, context)?.tables, None);
+    let selection = Selection::from(Place {
+        data: data.into(),
+        period: args.period.clone(),
+        environment: None,
+        conditions: args.conditions.clone(),
+    });
+    let mut found = None;
     let columns = [Column::RequestId, Column::Caller, Column::Prompt, Column::PromptVersion, Column::Traffic];
-    tables.scan(args.period.range(context.clock.now())?, &columns, |row| {
+    selection.scan(&selection.open(context)?, context, &columns, |row| {
         if row.request_id == id {
             found = Some(row.clone());
         }

@@ -3,6 +3,8 @@
 use anyhow::Result;
 use seismo_alarms::Judgement;
 use seismo_model::format::minute;
+use seismo_model::{Condition, Selection};
+use seismo_query::names::check_fields;
 use seismo_release::history::Action;
 use seismo_release::judge::Judged;
 use seismo_release::schedule::{copy_contracts, judge_each};
@@ -25,12 +27,17 @@ pub struct Args {
     /// Say how each stands and what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// With --dry-run: weigh only the calls for which this holds, such as tenant=acme. It may be repeated
+    #[arg(long = "where", value_name = "COLUMN=VALUE", requires = "dry_run")]
+    conditions: Vec<Condition>,
 }
 
 pub fn run(args: &Args, context: &mut Context) -> Result<Status> {
     let opened = Opened::with(context.project()?, context)?.or_synced(&args.data, context)?;
     args.prompt.iter().try_for_each(|prompt| opened.must_know(prompt))?;
     let (Opened { registry, project: local, .. }, data) = (opened, Data::open(&args.data, context)?);
+    let only = Selection { conditions: args.conditions.clone(), ..Selection::default() };
+    check_fields(&data.tables, &only, &[])?;
     if !args.dry_run {
         copy_contracts(&registry, &data.tables)?;
     }
@@ -43,7 +50,7 @@ pub fn run(args: &Args, context: &mut Context) -> Result<Status> {
         &project,
         &cloud::connect,
         context.clock.now(),
-        args.dry_run,
+        args.dry_run.then_some(&only),
     );
     let mut all = Vec::new();
     for (prompt, outcome) in prompts.iter().zip(outcomes) {
@@ -51,6 +58,9 @@ pub fn run(args: &Args, context: &mut Context) -> Result<Status> {
             Ok(judged) => all.push(judged),
             Err(cause) => screen::note(format!("error: {prompt}: {cause:#}")),
         }
+    }
+    if !only.conditions.is_empty() {
+        screen::note("note: only the calls that meet --where were weighed; a real run weighs them all");
     }
     for Judged { prompt, warnings, .. } in &all {
         warnings.iter().for_each(|drift| screen::note(format!("warning: {prompt}: {drift}")));
