@@ -2,6 +2,8 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: seismo. Cost, latency and pass rates from Amazon Bedrock's invocation logs, and pages for prompts' owners.
 
+# Between braces, quote any word that has a colon: the YAML parser in Terraform's AWS provider would split it.
+
 Parameters:
   ExistingLogBucket:
     Type: String
@@ -29,11 +31,16 @@ Parameters:
     Type: String
     Default: ""
     Description: Where that group's large bodies go, if it is not the log bucket.
+  OrganizationId:
+    Type: String
+    Default: ""
+    AllowedPattern: "(o-[a-z0-9]{10,32})?"
+    Description: An AWS organization, any of whose accounts may send logs through a source stack without being listed.
   Sources:
     Type: String
     Default: ""
     AllowedPattern: "([0-9]{12}:[a-z0-9-]+:[a-z0-9.-]+(,|$))*"
-    Description: The Source output of each source stack, separated by commas.
+    Description: The Source output of each source stack that OrganizationId does not cover, separated by commas.
   SourceAccounts:
     Type: CommaDelimitedList
     Default: ""
@@ -117,6 +124,8 @@ Conditions:
   HasLogGroup: !Not [!Equals [!Ref LogGroupName, ""]]
   HasBodyBucket: !Not [!Equals [!Ref BodyBucket, ""]]
   HasSources: !Not [!Equals [!Ref Sources, ""]]
+  HasOrganization: !Not [!Equals [!Ref OrganizationId, ""]]
+  ReadsSources: !Or [!Condition HasSources, !Condition HasOrganization]
   HasEmail: !Not [!Equals [!Ref PlatformEmail, ""]]
   HasOwnerTopics: !Not [!Equals [!Ref OwnerTopics, ""]]
   SavesQueries: !Equals [!Ref SaveQueries, "true"]
@@ -149,6 +158,7 @@ Globals:
         SEISMO_LOG_GROUP: !Ref LogGroupName
         SEISMO_BODY_BUCKET: !Ref BodyBucket
         SEISMO_SOURCES: !Ref Sources
+        SEISMO_ORGANIZATION: !Ref OrganizationId
         SEISMO_LATENESS_MINUTES: !Ref LatenessMinutes
         SEISMO_BODY_WAIT_SECONDS: !Ref BodyWaitSeconds
         SEISMO_MAX_VERSIONS: !Ref MaxVersions
@@ -186,7 +196,7 @@ Resources:
             Principal: "*"
             Action: s3:*
             Resource: [!GetAtt DataBucket.Arn, !Sub "${DataBucket.Arn}/*"]
-            Condition: {Bool: {aws:SecureTransport: "false"}}
+            Condition: {Bool: {"aws:SecureTransport": "false"}}
 
   LogBucket:
     Type: AWS::S3::Bucket
@@ -216,13 +226,13 @@ Resources:
             Action: s3:PutObject
             Resource: !Sub ${LogBucket.Arn}/*AWSLogs/${AWS::AccountId}/BedrockModelInvocationLogs/*
             Condition:
-              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
-              ArnLike: {aws:SourceArn: !Sub "arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:*"}
+              StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}
+              ArnLike: {"aws:SourceArn": !Sub "arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:*"}
           - Effect: Deny
             Principal: "*"
             Action: s3:*
             Resource: [!GetAtt LogBucket.Arn, !Sub "${LogBucket.Arn}/*"]
-            Condition: {Bool: {aws:SecureTransport: "false"}}
+            Condition: {Bool: {"aws:SecureTransport": "false"}}
 
   # ---- From the logs to the ingest function
 
@@ -232,6 +242,8 @@ Resources:
       EventPattern:
         source: [aws.s3]
         detail-type: [Object Created]
+        # The default bus may take other accounts' events too.
+        account: [!Ref AWS::AccountId]
         detail:
           bucket: {name: [!If [MakesLogBucket, !Ref LogBucket, !Ref ExistingLogBucket]]}
           object:
@@ -241,24 +253,40 @@ Resources:
 
   SourceBus:
     Type: AWS::Events::EventBus
-    Condition: HasSources
+    Condition: ReadsSources
     Properties:
       Name: !Ref AWS::StackName
       Policy:
         Version: "2012-10-17"
         Statement:
-          - Sid: sources
-            Effect: Allow
-            Principal: {AWS: !Ref SourceAccounts}
-            Action: events:PutEvents
-            Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${AWS::StackName}
+          - !If
+            - HasSources
+            - Sid: sources
+              Effect: Allow
+              Principal: {AWS: !Ref SourceAccounts}
+              Action: events:PutEvents
+              Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${AWS::StackName}
+            - !Ref AWS::NoValue
+          - !If
+            - HasOrganization
+            - Sid: organization
+              Effect: Allow
+              Principal: "*"
+              Action: events:PutEvents
+              Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${AWS::StackName}
+              Condition: {StringEquals: {"aws:PrincipalOrgID": !Ref OrganizationId}}
+            - !Ref AWS::NoValue
 
+  # EventBridge refuses a source that starts with `aws.` from anyone but AWS, so S3 itself wrote every field of these events.
   SourceRule:
     Type: AWS::Events::Rule
-    Condition: HasSources
+    Condition: ReadsSources
     Properties:
       EventBusName: !Ref SourceBus
-      EventPattern: {source: [aws.s3], detail-type: [Object Created], account: !Ref SourceAccounts}
+      EventPattern: !If
+        - HasOrganization
+        - {source: [aws.s3], detail-type: [Object Created]}
+        - {source: [aws.s3], detail-type: [Object Created], account: !Ref SourceAccounts}
       Targets: [{Id: ingest, Arn: !GetAtt IngestQueue.Arn}]
 
   IngestQueue:
@@ -283,13 +311,13 @@ Resources:
             Resource: !GetAtt IngestQueue.Arn
             Condition:
               ArnEquals:
-                aws:SourceArn: [!GetAtt LogObjectRule.Arn, !If [HasSources, !GetAtt SourceRule.Arn, !Ref AWS::NoValue]]
+                aws:SourceArn: [!GetAtt LogObjectRule.Arn, !If [ReadsSources, !GetAtt SourceRule.Arn, !Ref AWS::NoValue]]
           # For a bucket whose own notifications are sent here, directly or through a topic.
           - Effect: Allow
             Principal: {Service: [s3.amazonaws.com, sns.amazonaws.com]}
             Action: sqs:SendMessage
             Resource: !GetAtt IngestQueue.Arn
-            Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+            Condition: {StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}}
 
   WaitQueue:
     Type: AWS::SQS::Queue
@@ -373,7 +401,7 @@ Resources:
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       Policies:
         - PolicyName: ingest
           PolicyDocument:
@@ -385,7 +413,7 @@ Resources:
               - Effect: Allow
                 Action: cloudwatch:PutMetricData
                 Resource: "*"
-                Condition: {StringEquals: {cloudwatch:namespace: !Sub "Seismo/${AWS::StackName}"}}
+                Condition: {StringEquals: {"cloudwatch:namespace": !Sub "Seismo/${AWS::StackName}"}}
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt DataBucket.Arn
@@ -422,7 +450,7 @@ Resources:
                 - Effect: Allow
                   Action: kms:Decrypt
                   Resource: !Ref LogKeyArn
-                  Condition: {StringEquals: {kms:ViaService: !Sub "s3.${AWS::Region}.amazonaws.com"}}
+                  Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
                 - !Ref AWS::NoValue
               - Effect: Allow
                 Action: bedrock:GetInferenceProfile
@@ -443,7 +471,14 @@ Resources:
                 - Effect: Allow
                   Action: sts:AssumeRole
                   Resource: !Sub arn:${AWS::Partition}:iam::*:role/${AWS::StackName}-reader-*
-                  Condition: {StringEquals: {aws:ResourceAccount: !Ref SourceAccounts}}
+                  Condition: {StringEquals: {"aws:ResourceAccount": !Ref SourceAccounts}}
+                - !Ref AWS::NoValue
+              - !If
+                - HasOrganization
+                - Effect: Allow
+                  Action: sts:AssumeRole
+                  Resource: !Sub arn:${AWS::Partition}:iam::*:role/${AWS::StackName}-reader-*
+                  Condition: {StringEquals: {"aws:ResourceOrgID": !Ref OrganizationId}}
                 - !Ref AWS::NoValue
 
   Tick:
@@ -474,7 +509,7 @@ Resources:
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       Policies:
         - PolicyName: tick
           PolicyDocument:
@@ -486,7 +521,7 @@ Resources:
               - Effect: Allow
                 Action: cloudwatch:PutMetricData
                 Resource: "*"
-                Condition: {StringEquals: {cloudwatch:namespace: !Sub "Seismo/${AWS::StackName}"}}
+                Condition: {StringEquals: {"cloudwatch:namespace": !Sub "Seismo/${AWS::StackName}"}}
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt DataBucket.Arn
@@ -528,7 +563,7 @@ Resources:
                 Resource: [!Ref PlatformTopic, !Sub "arn:${AWS::Partition}:sns:*:${AWS::AccountId}:seismo-*"]
               - !If
                 - HasOwnerTopics
-                - {Effect: Allow, Action: sns:Publish, Resource: !Split [",", !Ref OwnerTopics]}
+                - {Effect: Allow, Action: "sns:Publish", Resource: !Split [",", !Ref OwnerTopics]}
                 - !Ref AWS::NoValue
 
   # ---- The pipeline watches itself
@@ -549,8 +584,8 @@ Resources:
             Action: sns:Publish
             Resource: !Ref PlatformTopic
             Condition:
-              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
-              ArnLike: {aws:SourceArn: !Sub "arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*"}
+              StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}
+              ArnLike: {"aws:SourceArn": !Sub "arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*"}
 
   PlatformSubscription:
     Type: AWS::SNS::Subscription
@@ -680,6 +715,25 @@ Resources:
       TreatMissingData: ignore
       AlarmActions: [!Ref PlatformTopic]
 
+  # Among many sources one is often silent, which holds the alarm above in alarm and so keeps it quiet.
+  MoreSilentSourcesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: ReadsSources
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}/more-silent-sources
+      AlarmDescription: !Sub >-
+        Another account and region has stopped sending logs, while an earlier one is still silent.
+        Run `seismo sources list --data s3://${DataBucket}`.
+      Namespace: !Sub Seismo/${AWS::StackName}
+      MetricName: MoreSilentSources
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref PlatformTopic]
+
   UncheckedAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -762,7 +816,7 @@ Resources:
           projection.day.range: !Sub ${FirstDay},NOW+1DAYS
           projection.day.interval: "1"
           projection.day.interval.unit: DAYS
-          storage.location.template: !Sub s3://${DataBucket}/invocations/day=${!day}/
+          storage.location.template: !Sub "s3://${DataBucket}/invocations/day=${!day}/"
         StorageDescriptor:
           Location: !Sub s3://${DataBucket}/invocations/
           InputFormat: org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat
@@ -858,7 +912,7 @@ Resources:
           projection.day.range: !Sub ${FirstDay},NOW+1DAYS
           projection.day.interval: "1"
           projection.day.interval.unit: DAYS
-          storage.location.template: !Sub s3://${DataBucket}/caller_hourly/day=${!day}/
+          storage.location.template: !Sub "s3://${DataBucket}/caller_hourly/day=${!day}/"
         StorageDescriptor:
           Location: !Sub s3://${DataBucket}/caller_hourly/
           InputFormat: org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat

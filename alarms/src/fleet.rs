@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use rust_decimal::prelude::ToPrimitive;
 use seismo_model::Totals;
 use serde::{Deserialize, Serialize};
 
 use crate::metrics::{Metric, Point, label};
+use crate::rules::PERIOD_STEP;
 use crate::step::{CallerStep, Step};
 
 /// Every caller that has no metrics of its own.
@@ -86,6 +88,21 @@ struct Source {
     silence: GapTracker,
 }
 
+impl Source {
+    fn is_silent(&self) -> bool {
+        self.active_steps >= STEPS_AN_HOUR && self.silence.is_unusual(STEPS_AN_HOUR)
+    }
+}
+
+#[derive(Serialize)]
+pub struct SourceStatus<'a> {
+    /// `ACCOUNT/REGION`
+    pub source: &'a str,
+    pub silent: bool,
+    /// The end of the last step that had a call from it.
+    pub last_heard_at: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fleet {
@@ -96,10 +113,22 @@ pub struct Fleet {
 impl Fleet {
     /// Accounts and regions that were steady, and have been silent for an hour and for twice as long as is usual.
     pub fn silent_sources(&self) -> Vec<&str> {
-        let is_silent = |source: &Source| {
-            source.active_steps >= STEPS_AN_HOUR && source.silence.is_unusual(STEPS_AN_HOUR)
-        };
-        self.sources.iter().filter(|(_, source)| is_silent(source)).map(|(name, _)| name.as_str()).collect()
+        self.sources.iter().filter(|(_, source)| source.is_silent()).map(|(name, _)| name.as_str()).collect()
+    }
+
+    pub fn sources(&self, decided_through: Option<Timestamp>) -> Vec<SourceStatus<'_>> {
+        let mut all = Vec::new();
+        for (name, source) in &self.sources {
+            let last_heard_at = decided_through.map(|end| end - PERIOD_STEP * source.silence.steps as i32);
+            all.push(SourceStatus { source: name, silent: source.is_silent(), last_heard_at });
+        }
+        all
+    }
+
+    /// Forgets `ACCOUNT/REGION`, or every region of `ACCOUNT`, and returns their names.
+    pub fn retire_source(&mut self, given: &str) -> Vec<String> {
+        let is_named = |name: &String| name == given || name.split('/').next() == Some(given);
+        self.sources.extract_if(.., |name, _| is_named(name)).map(|(name, _)| name).collect()
     }
 
     pub(crate) fn forget_caller(&mut self, name: &str) {
@@ -122,7 +151,8 @@ impl Fleet {
     }
 
     pub(crate) fn advance(&mut self, step: &Step, max_callers: usize) -> Vec<Point> {
-        self.advance_sources(step);
+        let was_any_silent = self.sources.values().any(Source::is_silent);
+        let newly_silent = self.advance_sources(step);
         let callers = step.callers.sorted();
         self.advance_callers(&callers, max_callers);
 
@@ -134,6 +164,8 @@ impl Fleet {
             Point::overall(Metric::SilentSources, self.silent_sources().len() as f64),
             Point::overall(Metric::UncheckedCallers, self.unchecked_callers().len() as f64),
         ];
+        // The alarm on SilentSources is in alarm already, and would say nothing of these.
+        points.extend(was_any_silent.then(|| Point::overall(Metric::MoreSilentSources, newly_silent as f64)));
         let mut shown: BTreeMap<&str, Totals> = BTreeMap::new();
         for (&name, calls) in &callers {
             let is_published = self.callers.get(name).is_some_and(|caller| caller.activity.published);
@@ -143,15 +175,20 @@ impl Fleet {
         points
     }
 
-    fn advance_sources(&mut self, step: &Step) {
+    /// Returns how many have just gone silent.
+    fn advance_sources(&mut self, step: &Step) -> usize {
         let heard = step.sources.sorted();
         for &name in heard.keys() {
             self.sources.entry(name.clone()).or_default().active_steps += 1;
         }
+        let mut newly_silent = 0;
         self.sources.retain(|name, source| {
+            let was_silent = source.is_silent();
             source.silence.step(heard.contains_key(name), 1);
+            newly_silent += usize::from(source.is_silent() && !was_silent);
             source.silence.steps < FORGET_AFTER_STEPS
         });
+        newly_silent
     }
 
     fn advance_callers(&mut self, called: &BTreeMap<&String, &CallerStep>, max_callers: usize) {

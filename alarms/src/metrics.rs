@@ -18,6 +18,7 @@ pub enum Metric {
     PassRateBound,
     ErrorRateBound,
     Evidence,
+    UnansweredEvidence,
     Checked,
     Failed,
     // By Caller. Calls is also published for the whole pipeline.
@@ -33,6 +34,7 @@ pub enum Metric {
     Unpriced,
     LateShare,
     SilentSources,
+    MoreSilentSources,
     UncheckedCallers,
 }
 

@@ -59,6 +59,11 @@ impl Surge {
         self.recovery.map(|_| (self.periods, self.counts))
     }
 
+    /// Exactly 1 in alarm, and below that otherwise.
+    pub fn evidence(&self) -> f64 {
+        if self.recovery.is_some() { 1.0 } else { (self.sum / THRESHOLD).min(0.99) }
+    }
+
     /// Alarms when errors are far above the usual, and probably above their limit.
     pub fn watch_errors(&mut self, settings: &Settings, counts: Counts, usual: &mut UsualShare) {
         let limit = settings.max_error_rate.clamp(0.001, 0.99);

@@ -235,22 +235,22 @@ impl Version {
 }
 
 impl Rule {
-    /// The metric that the rule's CloudWatch alarm watches. `None` for a rule that has no such alarm.
-    pub fn metric(self, settings: &Settings) -> Option<Metric> {
-        Some(match self {
+    /// The metric that the rule's CloudWatch alarm watches.
+    pub fn metric(self, settings: &Settings) -> Metric {
+        match self {
             Self::TwoPeriod if settings.confidence == 0.0 => Metric::PassRate,
             Self::TwoPeriod => Metric::PassRateBound,
             Self::Sequential => Metric::Evidence,
             Self::Errors => Metric::ErrorRateBound,
-            Self::Unanswered => return None,
-        })
+            Self::Unanswered => Metric::UnansweredEvidence,
+        }
     }
 }
 
 /// An alarm's metric has a point in every period, empty ones too: CloudWatch looks back past a gap,
 /// and would take two breaches with silence between them for two running.
 fn version_points(version: &Version, settings: &Settings, period: Counts) -> impl Iterator<Item = Point> {
-    let empty_rate = (Rule::TwoPeriod.metric(settings) == Some(Metric::PassRate)).then_some(1.0);
+    let empty_rate = (Rule::TwoPeriod.metric(settings) == Metric::PassRate).then_some(1.0);
     let values = [
         (Metric::PassRate, period.pass_rate().or(empty_rate)),
         (Metric::PassRateBound, Some(Rule::TwoPeriod.bound(settings, period))),
@@ -259,6 +259,7 @@ fn version_points(version: &Version, settings: &Settings, period: Counts) -> imp
             Some(Rule::Errors.bound(settings, period).max(version.watch.surging_error_rate().unwrap_or(0.0))),
         ),
         (Metric::Evidence, Some(version.watch.evidence())),
+        (Metric::UnansweredEvidence, Some(version.watch.unanswered_evidence())),
         (Metric::Checked, Some(period.checked as f64)),
         (Metric::Failed, Some(period.failed() as f64)),
     ];

@@ -78,6 +78,10 @@ impl Watch {
         self.sequential.evidence()
     }
 
+    pub fn unanswered_evidence(&self) -> f64 {
+        self.unanswered.evidence()
+    }
+
     /// The rules that are in alarm.
     pub fn in_alarm(&self) -> impl Iterator<Item = Firing> {
         Rule::ALL.into_iter().filter_map(|rule| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use aws_config::identity::IdentityCache;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
@@ -17,6 +18,9 @@ use seismo_store::S3Url;
 use crate::s3::S3;
 use crate::sdk::{block_on, call};
 
+/// Each assumed role keeps connections of its own open, and a Lambda has 1,024 file descriptors.
+const ROLES_KEPT: usize = 64;
+
 /// Credentials and a region, from which each client is made once.
 #[derive(Clone)]
 pub struct Aws {
@@ -24,6 +28,7 @@ pub struct Aws {
     /// The environment names none. That is harmless where a bucket says its own.
     pub is_region_assumed: bool,
     elsewhere: Arc<Mutex<HashMap<String, Aws>>>,
+    roles: Arc<Mutex<HashMap<String, Aws>>>,
     clients: Arc<Clients>,
 }
 
@@ -68,7 +73,13 @@ impl Aws {
     }
 
     fn new(config: SdkConfig) -> Self {
-        Self { config, is_region_assumed: false, elsewhere: Arc::default(), clients: Arc::default() }
+        Self {
+            config,
+            is_region_assumed: false,
+            elsewhere: Arc::default(),
+            roles: Arc::default(),
+            clients: Arc::default(),
+        }
     }
 
     pub fn config(&self) -> &SdkConfig {
@@ -96,10 +107,16 @@ impl Aws {
                 self.config
                     .to_builder()
                     .credentials_provider(SharedCredentialsProvider::new(provider))
+                    // A cache of its own, which is freed with it.
+                    .identity_cache(IdentityCache::lazy().build())
                     .build(),
             )
         };
-        self.elsewhere.lock().entry(role_arn.to_owned()).or_insert_with(assumed).clone()
+        let mut roles = self.roles.lock();
+        if roles.len() >= ROLES_KEPT && !roles.contains_key(role_arn) {
+            roles.clear();
+        }
+        roles.entry(role_arn.to_owned()).or_insert_with(assumed).clone()
     }
 
     /// Moved to the bucket's own region, which S3 names even when it refuses the request.

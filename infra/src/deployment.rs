@@ -3,9 +3,8 @@
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::{Caps, Point};
-use seismo_attribution::Catalog;
+use seismo_aws::Aws;
 use seismo_aws::cloudwatch::{self, Datum};
-use seismo_aws::{ArnPart, Aws, BedrockCatalog, LogBuckets, arn_part};
 use seismo_pipeline::Sender;
 use seismo_store::{S3Url, Store, document};
 use serde::{Deserialize, Serialize};
@@ -24,7 +23,10 @@ pub struct Deployment {
     pub wait_queue: String,
     pub dead_letter_queue: String,
     pub logs: LogSettings,
+    /// Those that are listed by hand.
     pub sources: Vec<RemoteSource>,
+    /// The id of the organisation whose every account may be a source.
+    pub organization: Option<String>,
     pub lateness: SignedDuration,
     pub body_wait: SignedDuration,
     pub caps: Caps,
@@ -49,6 +51,15 @@ pub struct RemoteSource {
     pub account: String,
     pub region: String,
     pub bucket: String,
+}
+
+impl RemoteSource {
+    /// The account and region become parts of a role's ARN and of a host's name.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let is_account = self.account.len() == 12 && self.account.bytes().all(|byte| byte.is_ascii_digit());
+        let is_region = self.region.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        is_account && is_region && !self.region.is_empty()
+    }
 }
 
 impl Deployment {
@@ -85,6 +96,7 @@ impl Deployment {
                 body_bucket: optional("BODY_BUCKET"),
             },
             sources: list("SOURCES").into_iter().map(source).collect::<Result<_>>()?,
+            organization: optional("ORGANIZATION"),
             lateness: SignedDuration::from_mins(number("LATENESS_MINUTES")?.into()),
             body_wait: SignedDuration::from_secs(number("BODY_WAIT_SECONDS")?.into()),
             caps: Caps { versions: number("MAX_VERSIONS")?.into(), callers: number("MAX_CALLERS")?.into() },
@@ -129,29 +141,5 @@ impl Deployment {
 
     pub fn own_buckets(&self) -> impl Iterator<Item = &String> {
         [&self.logs.bucket].into_iter().chain(&self.logs.body_bucket)
-    }
-
-    pub(super) fn log_buckets(&self, aws: &Aws) -> LogBuckets {
-        let mut buckets = LogBuckets::default();
-        self.own_buckets().for_each(|bucket| buckets.add(bucket, || aws.clone()));
-        for source in &self.sources {
-            buckets.add(&source.bucket, || self.reader(aws, &source.account, &source.region));
-        }
-        buckets
-    }
-
-    pub(super) fn catalog(&self, aws: &Aws) -> Box<dyn Catalog> {
-        let (deployment, aws) = (self.clone(), aws.clone());
-        Box::new(BedrockCatalog(move |account: &str, region: &str| deployment.reader(&aws, account, region)))
-    }
-
-    /// The source stack's role, if there is one for that account and region.
-    fn reader(&self, aws: &Aws, account: &str, region: &str) -> Aws {
-        if !self.sources.iter().any(|source| source.account == account && source.region == region) {
-            return aws.in_region(region);
-        }
-        let partition = arn_part(&self.platform_topic, ArnPart::Partition);
-        aws.as_role(&format!("arn:{partition}:iam::{account}:role/{}-reader-{region}", self.stack))
-            .in_region(region)
     }
 }

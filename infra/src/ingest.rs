@@ -19,7 +19,7 @@ use seismo_store::S3Url;
 use seismo_tables::Rows;
 use serde_json::Value;
 
-use super::work::{Wait, Work, waiting_messages};
+use super::work::{Log, Wait, Work, waiting_messages};
 use crate::logging::log_failure;
 use crate::stack::Stack;
 
@@ -80,22 +80,18 @@ impl Stack {
         let fresh_wait = Wait { until: self.clock.now() + self.deployment.body_wait, rounds: 0 };
         for work in Work::read(message)? {
             match work {
-                Work::Records { source, bytes, wait } => {
-                    self.read_source(
-                        pipeline,
-                        &source,
-                        Cursor::new(bytes),
-                        wait.unwrap_or(fresh_wait),
-                        &mut rows,
-                    )?;
+                Work::Records { log, bytes, wait } => {
+                    let wait = wait.unwrap_or(fresh_wait);
+                    self.read_source(pipeline, &log, Cursor::new(bytes), wait, &mut rows)?;
                 }
-                Work::Object(spellings) if spellings.iter().all(|url| is_log_key(&url.key)) => {
-                    let mut opened = spellings
-                        .iter()
-                        .filter_map(|url| Some((url, self.buckets.open_log(url).transpose()?)));
+                Work::Object { spellings, origin } if spellings.iter().all(|url| is_log_key(&url.key)) => {
+                    let buckets = self.readers.buckets(origin.as_ref())?;
+                    let mut opened =
+                        spellings.iter().filter_map(|url| Some((url, buckets.open_log(url).transpose()?)));
                     match opened.next() {
                         Some((url, reader)) => {
-                            self.read_source(pipeline, &url.to_string(), reader?, fresh_wait, &mut rows)?
+                            let log = Log { source: url.to_string(), origin };
+                            self.read_source(pipeline, &log, reader?, fresh_wait, &mut rows)?
                         }
                         None => {
                             let gone = Rejection {
@@ -106,7 +102,7 @@ impl Stack {
                         }
                     }
                 }
-                Work::Object(_) => {}
+                Work::Object { .. } => {}
             }
         }
         Ok(rows)
@@ -115,19 +111,21 @@ impl Stack {
     fn read_source(
         &self,
         pipeline: Pipeline,
-        source: &str,
+        log: &Log,
         reader: impl Read + Send,
         wait: Wait,
         rows: &mut Rows,
     ) -> Result<()> {
-        let bodies = Arriving { buckets: &self.buckets, can_wait: !wait.is_over(self.clock.now()) };
+        let source = log.source.as_str();
+        let buckets = self.readers.buckets(log.origin.as_ref())?;
+        let bodies = Arriving { buckets: &buckets, can_wait: !wait.is_over(self.clock.now()) };
         let rows = Mutex::new(rows);
         let accept = |digest: Digest| {
             self.reject(source, &digest.rejections)?;
             for (request_id, limit) in &digest.past_limits {
                 tracing::warn!(event = "limit", source, request_id, cause = %limit);
             }
-            for message in waiting_messages(source, wait, &digest.waiting)? {
+            for message in waiting_messages(log, wait, &digest.waiting)? {
                 sqs::send(&self.aws, &self.deployment.wait_queue, &message)?;
             }
             let mut rows = rows.lock();

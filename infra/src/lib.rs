@@ -5,6 +5,7 @@ mod deployment;
 pub mod doctor;
 mod ingest;
 mod logging;
+mod readers;
 pub mod reconcile;
 #[cfg(feature = "release")]
 mod releases;

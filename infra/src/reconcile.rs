@@ -50,9 +50,7 @@ pub fn wanted(deployment: &Deployment, project: &Project, monitor: &Monitor, mut
         if let Some(settings) = project.alarm(series).filter(|settings| settings.mode != Mode::Off) {
             let (owner, mute) = (&project.prompts[&series.prompt].owner, mutes.get(&series.prompt));
             alarms.extend(
-                Rule::ALL
-                    .into_iter()
-                    .filter_map(|rule| alarm(deployment, series, rule, &settings, owner, mute)),
+                Rule::ALL.into_iter().map(|rule| alarm(deployment, series, rule, &settings, owner, mute)),
             );
         }
     }
@@ -66,10 +64,14 @@ fn alarm(
     settings: &Settings,
     owner: &Owner,
     mute: Option<&Mute>,
-) -> Option<Alarm> {
+) -> Alarm {
     let (floor, ceiling) = (limit(settings.floor), limit(settings.max_error_rate));
     let (threshold, periods, trouble) = match rule {
-        Rule::Unanswered => return None,
+        Rule::Unanswered => (
+            EVIDENCE_IN_ALARM,
+            1,
+            "answers have given way to calls that are blocked, or that call another tool".into(),
+        ),
         Rule::TwoPeriod => (
             settings.floor,
             2,
@@ -97,7 +99,7 @@ fn alarm(
         lines.iter().chain(&muted).map(|line| printable(line)).collect::<Vec<_>>().join("\n");
     description.truncate(description.floor_char_boundary(MAX_DESCRIPTION_BYTES));
     let place = series.environment.iter().map(|name| format!("/{}", label(name))).collect::<String>();
-    Some(Alarm {
+    Alarm {
         name: format!(
             "{}{rule}/{}/{}{place}",
             name_prefix(deployment),
@@ -106,14 +108,14 @@ fn alarm(
         ),
         description,
         namespace: deployment.namespace(),
-        metric: <&str>::from(rule.metric(settings)?).into(),
+        metric: <&str>::from(rule.metric(settings)).into(),
         dimensions: series.dimensions(),
         period_seconds: settings.period.as_secs() as i32,
         periods,
         threshold,
         breaches_below: rule == Rule::TwoPeriod,
         actions_enabled: mute.is_none() && settings.mode == Mode::Page,
-    })
+    }
 }
 
 impl Plan {

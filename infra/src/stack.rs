@@ -7,7 +7,7 @@ use aws_lambda_events::eventbridge::EventBridgeEvent;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use seismo_attribution::Models;
-use seismo_aws::{Aws, LogBuckets};
+use seismo_aws::{Aws, BedrockCatalog};
 use seismo_model::Clock;
 use seismo_model::HashKey;
 use seismo_project::{FileSet, Frozen, Project};
@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use crate::deployment::Deployment;
 use crate::logging::log_failure;
+use crate::readers::Readers;
 
 /// Made once at a cold start, and shared by every event after it.
 pub struct Stack {
@@ -24,7 +25,7 @@ pub struct Stack {
     pub(crate) aws: Aws,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) tables: Tables,
-    pub(crate) buckets: LogBuckets,
+    pub(crate) readers: Arc<Readers>,
     pub(crate) models: Models,
     hash_key: OnceLock<HashKey>,
     compiled: Mutex<Option<(Arc<Project>, Frozen)>>,
@@ -33,9 +34,13 @@ pub struct Stack {
 impl Stack {
     pub fn new(deployment: Deployment, aws: Aws, clock: Arc<dyn Clock>) -> Self {
         let store: Arc<dyn Store> = Arc::new(aws.store(deployment.data()));
+        let readers = Arc::new(Readers::new(&deployment, &aws));
+        let for_catalog = readers.clone();
+        let catalog =
+            BedrockCatalog(move |account: &str, region: &str| for_catalog.credentials(account, region));
         Self {
-            buckets: deployment.log_buckets(&aws),
-            models: Models::new(store.clone(), Some(deployment.catalog(&aws)), clock.clone()),
+            readers,
+            models: Models::new(store.clone(), Some(Box::new(catalog)), clock.clone()),
             tables: Tables::new(store),
             hash_key: OnceLock::new(),
             compiled: Mutex::default(),

@@ -15,6 +15,8 @@ use seismo_store::S3Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::deployment::RemoteSource;
+
 /// The template turns Lambda's loop detection off. This ends the loop whatever a clock or a message's deadline says.
 const MAX_ROUNDS: u32 = 20;
 const WAITING_FORMAT: u32 = 1;
@@ -22,14 +24,27 @@ const WAITING_FORMAT: u32 = 1;
 const WAITING_BYTES_IN_A_MESSAGE: usize = 192 << 10;
 
 pub enum Work {
-    /// With the spellings that its key may have, likeliest first.
-    Object(Vec<S3Url>),
+    Object {
+        /// The spellings that its key may have, likeliest first.
+        spellings: Vec<S3Url>,
+        /// Where EventBridge says that it was written.
+        origin: Option<RemoteSource>,
+    },
     Records {
-        source: String,
+        log: Log,
         bytes: Vec<u8>,
         /// Set if they have been waiting for their bodies already.
         wait: Option<Wait>,
     },
+}
+
+/// Where some records came from.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Log {
+    /// As the `source` column has it.
+    pub source: String,
+    #[serde(default)]
+    pub origin: Option<RemoteSource>,
 }
 
 /// How long some records may go on waiting for their bodies.
@@ -51,7 +66,8 @@ impl Wait {
 #[derive(Serialize, Deserialize)]
 struct Waiting {
     seismo_waiting: u32,
-    source: String,
+    #[serde(flatten)]
+    log: Log,
     #[serde(flatten)]
     wait: Wait,
     /// Gzipped lines in base64, since SQS refuses some characters.
@@ -80,10 +96,10 @@ impl Work {
                 .into_iter()
                 .collect())
         } else if message["seismo_waiting"] == WAITING_FORMAT {
-            let Waiting { source, wait, records, .. } =
+            let Waiting { log, wait, records, .. } =
                 serde_json::from_value(message).map_err(|_| unknown("waiting record"))?;
             let bytes = BASE64_STANDARD.decode(records).context("a waiting record is damaged")?;
-            Ok(vec![Self::Records { source, bytes, wait: Some(wait) }])
+            Ok(vec![Self::Records { log, bytes, wait: Some(wait) }])
         } else {
             Err(unknown("S3 or CloudWatch Logs event"))
         }
@@ -102,7 +118,7 @@ fn notified(event: S3Event) -> Vec<Work> {
     let urls = created.filter_map(|record| {
         Some(S3Url { bucket: record.s3.bucket.name?, key: form_decoded(&record.s3.object.key?) })
     });
-    urls.map(|url| Work::Object(vec![url])).collect()
+    urls.map(|url| Work::Object { spellings: vec![url], origin: None }).collect()
 }
 
 /// AWS does not say whether EventBridge encodes keys, so both spellings are tried.
@@ -111,18 +127,22 @@ fn announced(event: &EventBridgeEvent) -> Option<Work> {
     let key = event.detail["object"]["key"].as_str()?;
     let mut keys = vec![key.to_owned(), form_decoded(key)];
     keys.dedup();
-    Some(Work::Object(keys.into_iter().map(|key| S3Url { bucket: bucket.into(), key }).collect()))
+    let spellings = keys.into_iter().map(|key| S3Url { bucket: bucket.into(), key }).collect();
+    let place = event.account.clone().zip(event.region.clone());
+    let origin = place.map(|(account, region)| RemoteSource { account, region, bucket: bucket.into() });
+    Some(Work::Object { spellings, origin })
 }
 
 fn subscribed(event: LogsEvent) -> Option<Work> {
     let data = Some(event.aws_logs.data).filter(|data| data.message_type != "CONTROL_MESSAGE")?;
     let lines: String =
         data.log_events.iter().map(|event| format!("{}\n", json!({"message": event.message}))).collect();
-    Some(Work::Records { source: format!("logs:{}", data.log_group), bytes: lines.into_bytes(), wait: None })
+    let log = Log { source: format!("logs:{}", data.log_group), origin: None };
+    Some(Work::Records { log, bytes: lines.into_bytes(), wait: None })
 }
 
 /// The messages that bring `records` back later.
-pub fn waiting_messages(source: &str, wait: Wait, records: &[String]) -> Result<Vec<String>> {
+pub fn waiting_messages(log: &Log, wait: Wait, records: &[String]) -> Result<Vec<String>> {
     let (mut messages, mut lines) = (Vec::new(), String::new());
     for (index, record) in records.iter().enumerate() {
         lines.extend([record, "\n"]);
@@ -132,7 +152,7 @@ pub fn waiting_messages(source: &str, wait: Wait, records: &[String]) -> Result<
             let records = BASE64_STANDARD.encode(gzip.finish()?);
             messages.push(serde_json::to_string(&Waiting {
                 seismo_waiting: WAITING_FORMAT,
-                source: source.into(),
+                log: log.clone(),
                 wait: Wait { rounds: wait.rounds + 1, ..wait },
                 records,
             })?);

@@ -68,5 +68,5 @@ def test_who_may_feed_the_pipeline_and_ring_the_platform(aws, deploy):
         return admits(policy, "cloudwatch.amazonaws.com", "sns:Publish", topic, keys)
 
     alarms = aws.client("cloudwatch").describe_alarms(AlarmNamePrefix=f"{stack.name}/")["MetricAlarms"]
-    assert [rings(alarm["AlarmArn"]) for alarm in alarms] == [True] * 8
+    assert [rings(alarm["AlarmArn"]) for alarm in alarms] == [True] * 9
     assert not rings(alarms[0]["AlarmArn"].replace(ACCOUNT, STRANGER))

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 from support.emulator import ACCOUNT, INFRA
 from support.function import Failed
-from support.gateway import Reply
+from support.gateway import Reply, assumed
 from support.records import converse, envelope, lines, record
 from support.stack import FOLDER, created
 from support.workspace import pick
@@ -203,12 +203,7 @@ def test_another_region_is_read_through_its_source_stack(aws, deploy):
 
     def script(call):
         if call.action == "sts:AssumeRole" and call.resource == source["ReaderRoleArn"]:
-            secret = "<SecretAccessKey>test</SecretAccessKey><SessionToken>test</SessionToken>"
-            expiry = "<Expiration>2099-01-01T00:00:00Z</Expiration>"
-            keys = f"<Credentials><AccessKeyId>Reader</AccessKeyId>{secret}{expiry}</Credentials>"
-            return Reply(
-                200, f"<AssumeRoleResponse><AssumeRoleResult>{keys}</AssumeRoleResult></AssumeRoleResponse>".encode()
-            )
+            return assumed("Reader")
         return profile("eu-west-1") if call.action.startswith("bedrock:") else None
 
     stack.gateway.script = script

@@ -204,7 +204,23 @@ def test_junk_metadata_fails_nothing_and_pushes_out_no_real_prompt(deploy):
         callers = {own["Caller"]: calls for at, own, calls in stack.published("Calls") if own and at > stack.now}
         assert callers == {"service": 601 - 300, "mailer": 20, "(other)": 300}
     assert [page["Subject"] for page in stack.mail()] == ["[seismo] PAGE: digest version ??2"]
-    assert len(stack.alarms()) == 9
+    assert len(stack.alarms()) == 12
+
+
+def test_blocked_calls_set_off_the_unanswered_alarm_when_they_page(stack):
+    def play_blocked():
+        calls = traffic("G", stack.now)
+        for call in calls:
+            call["output"]["outputBodyJson"]["stopReason"] = "guardrail_intervened"
+        stack.deliver(stack.put_log(calls))
+        with stack.aws.alarms_at(stack.now + STEP + LATENESS):
+            stack.tick()
+            return stack.alarms()["unanswered/digest/1"]["StateValue"], len(stack.mail())
+
+    play(stack, "GG")
+    assert [play_blocked(), play_blocked()] == [("OK", 0), ("ALARM", 1)]
+    assert list(play(stack, "GGG").values()) == ["recovery"]
+    assert stack.points("UnansweredEvidence", **DIGEST)[-1] == 0
 
 
 def foreign_alarm(stack, name):

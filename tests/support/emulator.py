@@ -1,5 +1,6 @@
 """MiniStack on loopback, and the real templates deployed to it."""
 
+import copy
 import io
 import itertools
 import json
@@ -84,6 +85,12 @@ class Emulator:
             self.clients[service, region] = self.session.client(service, region, endpoint_url=self.url)
         return self.clients[service, region]
 
+    def as_account(self, account: str) -> "Emulator":
+        """The emulator takes the access key for the account."""
+        other = copy.copy(self)
+        other.session, other.clients = boto3.Session(account, "test", region_name="us-east-1"), {}
+        return other
+
     def name(self, kind: str) -> str:
         return f"{kind}{next(self.numbers)}"
 
@@ -148,7 +155,8 @@ class Emulator:
 
         stack = eventually(settled)
         events = formation.describe_stack_events(StackName=name)["StackEvents"]
-        assert stack["StackStatus"] == "CREATE_COMPLETE", [event.get("ResourceStatusReason") for event in events]
+        reasons = " ".join(event.get("ResourceStatusReason", "") for event in events)
+        assert stack["StackStatus"] == "CREATE_COMPLETE", reasons
         resources = formation.describe_stack_resources(StackName=name)["StackResources"]
         found = {resource["LogicalResourceId"]: resource["PhysicalResourceId"] for resource in resources}
         return found | {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}

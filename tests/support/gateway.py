@@ -60,6 +60,14 @@ HANG_UP = Reply(0)
 Script = Callable[[Call], Reply | None]
 
 
+def assumed(access_key: str) -> Reply:
+    """STS's answer to AssumeRole."""
+    secret = "<SecretAccessKey>test</SecretAccessKey><SessionToken>test</SessionToken>"
+    keys = f"<AccessKeyId>{access_key}</AccessKeyId>{secret}<Expiration>2099-01-01T00:00:00Z</Expiration>"
+    result = f"<AssumeRoleResult><Credentials>{keys}</Credentials></AssumeRoleResult>"
+    return Reply(200, f"<AssumeRoleResponse>{result}</AssumeRoleResponse>".encode())
+
+
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -141,6 +149,8 @@ class Gateway(ThreadingHTTPServer):
         self.bucket_policies: list[Json] = []
         # The KMS key of each bucket that has one.
         self.bucket_keys: dict[str, str] = {}
+        # The organisation of each account that is in one.
+        self.organizations: dict[str, str] = {}
         self.script: Script = lambda _: None
         self.calls: list[Call] = []
         self.refused: list[tuple[str, str]] = []
@@ -149,6 +159,8 @@ class Gateway(ThreadingHTTPServer):
     def allows(self, call: Call) -> bool:
         given = {"cloudwatch:namespace": "Namespace", "s3:if-none-match": "if-none-match"}
         keys = {key: call.arguments[name] for key, name in given.items() if name in call.arguments}
+        if call.action == "sts:AssumeRole" and (owner := self.organizations.get(call.resource.split(":")[4])):
+            keys["aws:ResourceOrgID"] = owner
         if iam.decide(self.bucket_policies, call.action, call.resource, keys) == "Deny":
             return False
         statements = self.policies.get(call.access_key)

@@ -9,8 +9,10 @@ from support.records import Json
 def request(action: str, resource: str, keys: dict[str, str], principal: str = "") -> EvalContext:
     known = {name.lower(): value for name, value in keys.items()}
     is_secure = known.get("aws:securetransport") != "false"
+    # The evaluator takes a bucket to be in the account of the principal.
+    account = known.get("aws:resourceaccount", ACCOUNT)
     return EvalContext(
-        principal, "AssumedRole", ACCOUNT, action, resource, "", secure_transport=is_secure, service_context=known
+        principal, "AssumedRole", account, action, resource, "", secure_transport=is_secure, service_context=known
     )
 
 

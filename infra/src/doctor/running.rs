@@ -20,6 +20,7 @@ use crate::deployment::Deployment;
 /// Two runs missed.
 const STALE_AFTER: SignedDuration = SignedDuration::from_mins(12);
 const QUIET_AFTER: SignedDuration = SignedDuration::from_hours(1);
+const SOURCES_NAMED: usize = 10;
 
 pub fn check_stack(
     aws: &Aws,
@@ -126,20 +127,34 @@ fn staged(tables: &Tables) -> Result<Finding> {
 }
 
 fn freshness(state: &State, deployment: &Deployment, now: Timestamp) -> Finding {
-    let fix = "If Bedrock is being called, fix what else is broken here. For a source stack, run its Doctor output in its account.";
+    let fix = "If Bedrock is being called, fix what else is broken here. For a source stack, run its Doctor output in its account. `seismo sources list` shows every source, and `seismo sources retire` forgets one that has left.";
     let fleet = &state.monitor.fleet;
     let sources = deployment.sources.iter().map(|source| format!("{}/{}", source.account, source.region));
-    let unheard: Vec<String> = sources.filter(|source| !fleet.has_heard_from(source)).collect();
+    let listed: Vec<String> = sources.collect();
+    let unheard: Vec<&str> =
+        listed.iter().map(String::as_str).filter(|source| !fleet.has_heard_from(source)).collect();
     match (state.last_call_at, fleet.silent_sources().as_slice()) {
         (Some(_), _) if !unheard.is_empty() => {
-            warning(format!("nothing has come lately from {}", unheard.join(", ")), fix)
+            warning(format!("nothing has come lately from {}", some_of(&unheard)), fix)
         }
         (None, _) => warning("no live call has arrived yet", fix),
         (Some(at), _) if now > at + QUIET_AFTER => {
             warning(format!("no call has arrived since {} UTC", minute(at)), fix)
         }
-        (Some(at), []) => ok(format!("there are calls from {} UTC", minute(at))),
-        (_, silent) => warning(format!("gone silent: {}", silent.join(", ")), fix),
+        (Some(at), []) => {
+            let sources = counted(fleet.sources(None).len(), "source");
+            ok(format!("there are calls from {} UTC, and the stack knows {sources}", minute(at)))
+        }
+        (_, silent) => warning(format!("gone silent: {}", some_of(silent)), fix),
+    }
+}
+
+fn some_of(sources: &[&str]) -> String {
+    match sources.split_at_checked(SOURCES_NAMED) {
+        Some((named, rest @ [_, ..])) => {
+            format!("{} and {} more", named.join(", "), rest.len())
+        }
+        _ => sources.join(", "),
     }
 }
 

@@ -34,6 +34,8 @@ mod screen;
 mod selection;
 mod serve;
 mod show;
+#[cfg(feature = "aws")]
+mod sources;
 mod spend;
 mod suggest;
 mod summary;

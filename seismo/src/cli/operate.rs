@@ -15,8 +15,8 @@ use super::cloud::StackData;
 use super::context::Context;
 use super::exit::{Status, usage};
 use super::selection::Moment;
-use super::sync;
 use super::{doctor, screen};
+use super::{sources, sync};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,6 +26,9 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Send a stack's dead letters back to be read again
     Redrive(StackData),
+    /// List the accounts and regions that send a stack logs, or retire one
+    #[command(subcommand)]
+    Sources(sources::Command),
 }
 
 impl Command {
@@ -34,6 +37,7 @@ impl Command {
             Self::Sync(args) => sync::run(args, context),
             Self::Doctor(args) => doctor::run(args, context),
             Self::Redrive(stack) => redrive(stack, context),
+            Self::Sources(command) => command.run(context),
         }
     }
 }

@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
-from ministack.core.responses import request_scope
+from ministack.core.responses import get_region, request_scope
 from ministack.services import eventbridge, lambda_svc, sqs
 
 SHIPPED_INVOKE = lambda_svc._execute_function_with_config_scope
 SHIPPED_FORWARD = eventbridge._dispatch_to_event_bus
+SHIPPED_DISPATCH = eventbridge._dispatch_event
 
 
 def invoke(function: Any, event: Any, *rest: Any, **options: Any) -> Any:
@@ -29,7 +30,14 @@ def forward(bus: Any, *rest: Any) -> None:
         SHIPPED_FORWARD(bus, *rest)
 
 
+def dispatch(event: Any, *rest: Any) -> Any:
+    """As shipped, a forwarded event takes the region of the bus that it reaches. It keeps that of its origin."""
+    event["Region"] = event.setdefault("_Origin", event.get("Region", get_region()))
+    return SHIPPED_DISPATCH(event, *rest)
+
+
 def patch() -> None:
     lambda_svc._execute_function_with_config_scope = invoke
     lambda_svc._route_async_failure = dead_letter
     eventbridge._dispatch_to_event_bus = forward
+    eventbridge._dispatch_event = dispatch
