@@ -59,6 +59,11 @@ def workflow_tools() -> Path:
     return from_conda_forge("actionlint", "actionlint", "shellcheck", "jq") / "bin"
 
 
+def opentofu() -> Path:
+    """The folder that has `bin/tofu`, and the AWS provider under `plugins`."""
+    return from_conda_forge("opentofu", "opentofu=1.11", "terraform-provider-aws=6.46")
+
+
 def sam() -> Path:
     """The folder that has the AWS SAM CLI. Its pins conflict with the tests', so it has an environment of its own."""
 
@@ -92,5 +97,5 @@ def chromium() -> str | None:
 
 
 if __name__ == "__main__":
-    for program in (chromium, trino, workflow_tools, sam):
+    for program in (chromium, trino, workflow_tools, sam, opentofu):
         program()
