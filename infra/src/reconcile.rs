@@ -15,8 +15,10 @@ use serde::Serialize;
 
 use crate::deployment::Deployment;
 
-/// CloudWatch allows three alarm writes a second.
-const PAUSE_BETWEEN_PUTS: Duration = Duration::from_millis(350);
+/// CloudWatch allows three alarm writes a second. One version's alarms are put together, and the SDK retries
+/// any that is throttled; the pause after them keeps to that rate on average.
+const PUTS_TOGETHER: usize = Rule::ALL.len();
+const PAUSE_AFTER_PUTS: Duration = Duration::from_millis(350 * PUTS_TOGETHER as u64);
 /// The metric is exactly 1 in alarm, and below it otherwise.
 const EVIDENCE_IN_ALARM: f64 = 0.999_999;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
@@ -145,7 +147,9 @@ impl Plan {
     pub fn apply(&self, aws: &Aws, has_time: impl Fn() -> bool) -> Result<()> {
         let mut outcome = cloudwatch::delete_alarms(aws, &self.delete);
         for (index, (alarm, actions)) in self.puts.iter().take_while(|_| has_time()).enumerate() {
-            sleep(if index == 0 { Duration::ZERO } else { PAUSE_BETWEEN_PUTS });
+            if index > 0 && index % PUTS_TOGETHER == 0 {
+                sleep(PAUSE_AFTER_PUTS);
+            }
             outcome = outcome.and(cloudwatch::put_alarm(aws, alarm, actions.clone()));
         }
         outcome

@@ -38,11 +38,9 @@ def test_a_backfill_over_live_traffic(stack):
 
 def test_listings_are_read_to_their_last_page(stack):
     s3, bucket = stack.aws.client("s3"), stack.ids["DataBucket"]
-    for index in range(1001):
-        s3.put_object(Bucket=bucket, Key=f"t/invocations/day=2026-11-03/.{index}", Body=b"")
-        s3.put_object(
-            Bucket=bucket, Key=f"logs/{index:04}", Body=json.dumps(record(str(index))) if index == 1000 else b""
-        )
+    stack.aws.put_empty(bucket, [f"t/invocations/day=2026-11-03/.{index}" for index in range(1001)])
+    stack.aws.put_empty(bucket, [f"logs/{index:04}" for index in range(1000)])
+    s3.put_object(Bucket=bucket, Key="logs/1000", Body=json.dumps(record("1000")))
     for added in (1, 0):
         assert stack.here.json("run", f"{stack.data}/logs", "--out", f"{stack.data}/t")["rows_added"] == added
 

@@ -1,6 +1,7 @@
 """MiniStack on loopback, and the real templates deployed to it."""
 
 import copy
+import http.client
 import io
 import itertools
 import json
@@ -12,10 +13,11 @@ import sys
 import time
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import boto3
 
@@ -114,6 +116,14 @@ class Emulator:
         self.client("s3").put_object(Bucket=bucket, Key="code.zip", Body=wrapper(binary, settings, log))
         return f"s3://{bucket}/code.zip"
 
+    def put_empty(self, bucket: str, keys: list[str]) -> None:
+        """Over one connection and unsigned, which takes a fraction of boto3's time."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            for key in keys:
+                connection.request("PUT", f"/{bucket}/{quote(key)}", b"")
+                with connection.getresponse() as response:
+                    assert response.status == 200, response.read()
+
     def keys(self, bucket: str, prefix: str) -> list[str]:
         pages = self.client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         return [item["Key"] for page in pages for item in page.get("Contents", [])]
@@ -154,9 +164,10 @@ class Emulator:
             return None if stack["StackStatus"].endswith("IN_PROGRESS") else stack
 
         stack = eventually(settled)
-        events = formation.describe_stack_events(StackName=name)["StackEvents"]
-        reasons = " ".join(event.get("ResourceStatusReason", "") for event in events)
-        assert stack["StackStatus"] == "CREATE_COMPLETE", reasons
+        assert stack["StackStatus"] == "CREATE_COMPLETE", " ".join(
+            event.get("ResourceStatusReason", "")
+            for event in formation.describe_stack_events(StackName=name)["StackEvents"]
+        )
         resources = formation.describe_stack_resources(StackName=name)["StackResources"]
         found = {resource["LogicalResourceId"]: resource["PhysicalResourceId"] for resource in resources}
         return found | {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}

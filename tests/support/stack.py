@@ -1,11 +1,12 @@
 """A deployed stack, as a test works it."""
 
 import gzip
+import hashlib
 import io
 import json
-import shutil
 import zipfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from support.emulator import ACCOUNT, Emulator
@@ -63,10 +64,15 @@ class Stack:
         return self.aws.keys(self.ids["DataBucket"], prefix)
 
     def download(self) -> Workspace:
-        shutil.rmtree(self.here.root / "data", ignore_errors=True)
-        for key in self.keys(""):
-            stored = self.aws.client("s3").get_object(Bucket=self.ids["DataBucket"], Key=key)
-            self.here.write(f"data/{key}", stored["Body"].read())
+        """Fetches only what has changed since the last time, and removes what has gone."""
+        s3, bucket, folder = self.aws.client("s3"), self.ids["DataBucket"], self.here.root / "data"
+        pages = s3.get_paginator("list_objects_v2").paginate(Bucket=bucket)
+        tags = {folder / item["Key"]: item["ETag"].strip('"') for page in pages for item in page.get("Contents", [])}
+        for path in list(filter(Path.is_file, folder.rglob("*"))):
+            if tags.get(path) != hashlib.md5(path.read_bytes()).hexdigest():
+                path.unlink()
+        for key in (path.relative_to(folder).as_posix() for path in tags if not path.exists()):
+            self.here.write(f"data/{key}", s3.get_object(Bucket=bucket, Key=key)["Body"].read())
         return self.here
 
     def letters(self, inbox: str) -> list[Json]:
@@ -145,3 +151,8 @@ class ScriptedStack(Stack):
         for function in self.functions:
             function.stop()
         self.gateway.close()
+        # The emulator evaluates every alarm for every point, so these would slow each later test.
+        cloudwatch = self.aws.client("cloudwatch")
+        for prefix in (f"{self.name}/", f"seismo/{self.name}/"):
+            while alarms := cloudwatch.describe_alarms(AlarmNamePrefix=prefix, MaxRecords=100)["MetricAlarms"]:
+                cloudwatch.delete_alarms(AlarmNames=[alarm["AlarmName"] for alarm in alarms[:100]])

@@ -24,7 +24,8 @@ def has_data(alarm: dict[str, Any]) -> bool:
     """As shipped, any dimensions will do."""
     dimensions = cloudwatch._dims_key({each["Name"]: each["Value"] for each in alarm.get("Dimensions") or []})
     points = cloudwatch._metrics.get((alarm["Namespace"], alarm["MetricName"], dimensions), [])
-    return any(point["Timestamp"] >= now() - alarm["Period"] * alarm["EvaluationPeriods"] for point in points)
+    since = now() - alarm["Period"] * alarm["EvaluationPeriods"]
+    return any(point["Timestamp"] >= since for point in reversed(points))
 
 
 def record(name: str, properties: dict[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ministack.services import athena, cloudtrail, eventbridge, lambda_svc
-from ministack.services.cloudformation import provisioners
+from ministack.services.cloudformation import engine, provisioners
 
 HANDLERS = provisioners._RESOURCE_HANDLERS
 Created = tuple[str, dict[str, Any]]
@@ -46,7 +46,16 @@ def create_bus(logical_id: str, properties: dict[str, Any], stack: str) -> Creat
     return created
 
 
+class QuickLoader(engine.yaml.CSafeLoader):  # type: ignore[misc]
+    """As shipped, parsing the template in pure Python is most of the time of a deploy."""
+
+    yaml_constructors = engine.CfnLoader.yaml_constructors
+    yaml_multi_constructors = engine.CfnLoader.yaml_multi_constructors
+    yaml_implicit_resolvers = engine.CfnLoader.yaml_implicit_resolvers
+
+
 def patch() -> None:
+    engine.CfnLoader = QuickLoader
     HANDLERS["AWS::Athena::NamedQuery"] = {"create": create_query, "delete": delete_query}
     HANDLERS["AWS::CloudTrail::Trail"] = {"create": create_trail, "delete": delete_trail}
     HANDLERS["AWS::Events::EventBus"]["create"] = create_bus
