@@ -223,9 +223,12 @@ Resources:
 
           def handle(event, context):
               answer = {key: event[key] for key in ("StackId", "RequestId", "LogicalResourceId")}
-              answer |= {"PhysicalResourceId": "bedrock-logging", "Status": "SUCCESS"}
+              answer |= {"PhysicalResourceId": event.get("PhysicalResourceId", "never-enabled"), "Status": "SUCCESS"}
               try:
-                  configure(event)
+                  # Whatever failed the creation, such as a region with no Bedrock, must not fail its rollback too.
+                  if event.get("PhysicalResourceId") != "never-enabled":
+                      configure(event)
+                      answer["PhysicalResourceId"] = "bedrock-logging"
               except Exception as cause:
                   answer |= {"Status": "FAILED", "Reason": str(cause)[:1000]}
               # The address is signed for an empty content type.
