@@ -13,6 +13,13 @@ def aws(tmp_path_factory):
 
 
 @pytest.fixture
+def empty(tmp_path_factory):
+    """An emulator with nothing in it, for a test that needs fixed names."""
+    with ministack(tmp_path_factory.mktemp("ministack")) as emulator:
+        yield emulator
+
+
+@pytest.fixture
 def deploy(aws, tmp_path_factory):
     """Every test that uses this also shows that the roles allow each call, and that each is within AWS's limits."""
     stacks = []

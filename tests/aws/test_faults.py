@@ -49,8 +49,7 @@ def test_a_crash_at_each_write(stack, takes_effect):
                     crashed_at.append(call.action)
                     if takes_effect:
                         call.forward()
-                    stack.ingest.kill()
-                    stack.ticker.kill()
+                    (stack.ingest if call.access_key == "Ingest" else stack.ticker).kill()
                     return HANG_UP
 
         # An incident in a new environment, with one torn record and one that waits, in an hour that then closes.

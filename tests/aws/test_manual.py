@@ -13,7 +13,7 @@ import pytest
 from seismo_client import PromptApi
 from support import programs, sam
 from support.desk import Desk
-from support.emulator import INFRA, eventually, ministack, wrapper
+from support.emulator import INFRA, eventually, wrapper
 from support.records import converse, lines, record
 from support.stack import scheduled
 from support.workspace import BINARY, BUILD, REPOSITORY, pick
@@ -71,12 +71,6 @@ class Account:
         account = self.client("sts").get_caller_identity()["Account"]
         key = f"AWSLogs/{account}/BedrockModelInvocationLogs/{self.session.region_name}/{call['requestId']}.json.gz"
         self.client("s3").put_object(Bucket=bucket, Key=key, Body=gzip.compress(lines([call]).encode()))
-
-
-@pytest.fixture
-def empty(tmp_path_factory):
-    with ministack(tmp_path_factory.mktemp("ministack")) as emulator:
-        yield emulator
 
 
 @pytest.fixture

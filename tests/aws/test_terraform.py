@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 from samtranslator.yaml_helper import yaml_parse
 from support import programs
-from support.emulator import INFRA, ministack, wrapper
+from support.emulator import INFRA, wrapper
 from support.function import BINARY
 from support.stack import scheduled
 from support.workspace import OFFLINE, REPOSITORY
@@ -51,12 +51,6 @@ def template(name):
 
 
 @pytest.fixture
-def empty(tmp_path_factory):
-    with ministack(tmp_path_factory.mktemp("ministack")) as emulator:
-        yield emulator
-
-
-@pytest.fixture
 def tofu(empty, here):
     home = programs.opentofu()
     # conda-forge files the provider under Terraform's registry. With no other way to install, none is asked.
@@ -85,6 +79,10 @@ def test_the_modules_deploy_each_template_expose_its_outputs_and_follow_a_new_bu
         for folder in folders:
             here.write(f"seismo/target/lambda/{folder}/bootstrap.zip", code)
 
+    def applied():
+        """`tofu output` would take seconds to check the provider first."""
+        return json.loads((here.root / "terraform.tfstate").read_text())["outputs"]
+
     def run_schedule():
         event = json.dumps(scheduled(datetime.now(UTC)))
         result = empty.client("lambda").invoke(FunctionName="seismo-tick", Payload=event)
@@ -99,7 +97,7 @@ def test_the_modules_deploy_each_template_expose_its_outputs_and_follow_a_new_bu
     tofu("init")
     tofu("apply", "-auto-approve")
 
-    outputs = json.loads(tofu("output", "-json"))
+    outputs = applied()
     for module, name in TEMPLATES.items():
         declared = {output for output, each in template(name)["Outputs"].items() if "Condition" not in each}
         assert set(outputs["all"]["value"][module]["outputs"]) == declared
@@ -113,7 +111,7 @@ def test_the_modules_deploy_each_template_expose_its_outputs_and_follow_a_new_bu
     build("second.log", "seismo-lambda")
     tofu("apply", "-auto-approve")
     run_schedule()
-    assert (here.root / "second.log").read_text() and json.loads(tofu("output", "-json")) == outputs
+    assert (here.root / "second.log").read_text() and applied() == outputs
     assert len(empty.keys("my-artifacts", "")) == len(uploaded)
 
     # The emulator has no StackSets. A plan validates too, and shows that the stacks have settled.

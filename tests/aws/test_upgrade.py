@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 from samtranslator.yaml_helper import yaml_parse
-from support.emulator import INFRA, ministack
+from support.emulator import INFRA
 from support.records import lines, record, traffic
 from support.stack import ScriptedStack
 from support.workspace import REPOSITORY, Workspace
@@ -50,20 +50,19 @@ def test_no_stateful_resource_is_replaced_and_no_parameter_or_output_is_lost():
 
 
 @pytest.fixture
-def upgraded(tmp_path_factory):
+def upgraded(empty, here):
     """An incident's key holds its stack's name, which is the first that a new emulator gives."""
-    with ministack(tmp_path_factory.mktemp("ministack")) as aws:
-        stack = ScriptedStack(aws, Workspace(tmp_path_factory.mktemp("stack")))
-        s3, bucket = aws.client("s3"), stack.ids["DataBucket"]
-        for key in stack.keys(""):
-            s3.delete_object(Bucket=bucket, Key=key)
-        for path in filter(Path.is_file, (KEPT / "data").rglob("*")):
-            s3.put_object(Bucket=bucket, Key=path.relative_to(KEPT / "data").as_posix(), Body=path.read_bytes())
-        (stack.here.root / "prompts").rename(stack.here.root / "elsewhere")
-        stack.now = datetime(2026, 12, 25, 8, 5, tzinfo=UTC)
-        yield stack
-        stack.close()
-        assert (stack.name, stack.gateway.refused) == ("stack0", [])
+    stack = ScriptedStack(empty, here)
+    s3, bucket = empty.client("s3"), stack.ids["DataBucket"]
+    for key in stack.keys(""):
+        s3.delete_object(Bucket=bucket, Key=key)
+    for path in filter(Path.is_file, (KEPT / "data").rglob("*")):
+        s3.put_object(Bucket=bucket, Key=path.relative_to(KEPT / "data").as_posix(), Body=path.read_bytes())
+    (stack.here.root / "prompts").rename(stack.here.root / "elsewhere")
+    stack.now = datetime(2026, 12, 25, 8, 5, tzinfo=UTC)
+    yield stack
+    stack.close()
+    assert (stack.name, stack.gateway.refused) == ("stack0", [])
 
 
 @pytest.mark.parametrize("was_sent", [False, True], ids=["page unsent", "page sent"])

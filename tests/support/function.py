@@ -27,6 +27,9 @@ class RuntimeApi(ThreadingHTTPServer):
         self.results: queue.Queue[tuple[str, Any]] = queue.Queue()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A function that was killed leaves its connection broken."""
+
 
 class Handler(BaseHTTPRequestHandler):
     server: RuntimeApi
