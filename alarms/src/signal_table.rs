@@ -199,7 +199,9 @@ impl Move {
     /// Such as "answers in the language es".
     pub fn label(&self) -> String {
         let label = Signal::named(&self.signal).map_or(self.signal.as_str(), |signal| signal.label);
-        label.replace("{}", self.words.as_ref().or(self.value.as_ref()).map_or("", String::as_str))
+        let value = self.value.as_deref().unwrap_or_default();
+        let shown = if self.is_hashed() { format!("[hash {value}]") } else { value.to_owned() };
+        label.replace("{}", self.words.as_ref().unwrap_or(&shown))
     }
 
     /// Whether its value is stored only as a hash.

@@ -193,6 +193,7 @@ export interface Slices {
     condition: string;
     before: string | null;
     after: string;
+    others_before: string | null;
     others_after: string | null;
     calls: number;
   }[];

@@ -121,7 +121,8 @@ function slices({ about, slices }) {
     { title: "Slice", cell: name },
     { title: "Before", isFigure: true, cell: ({ before }) => before ?? "no calls" },
     { title: "Since", isFigure: true, cell: ({ after }) => html`<b>${after}</b>` },
-    { title: "Other calls since", isFigure: true, cell: ({ others_after }) => others_after ?? "no calls" },
+    { title: "Others before", isFigure: true, cell: ({ others_before }) => others_before ?? "no calls" },
+    { title: "Others since", isFigure: true, cell: ({ others_after }) => others_after ?? "no calls" },
   ];
   if (about == null) return html`<p class="quiet empty">There is no finding here to explain.</p>`;
   return html`<p class="quiet">${about}</p>

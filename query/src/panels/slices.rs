@@ -26,6 +26,7 @@ pub struct Slice {
     pub condition: String,
     pub before: Option<String>,
     pub after: String,
+    pub others_before: Option<String>,
     pub others_after: Option<String>,
     pub calls: u64,
 }
@@ -61,6 +62,7 @@ pub fn slices(scope: &Scope, prompt: &str) -> Result<Slices> {
                 ),
                 before: slice.before.map(|figure| measure.show(figure)),
                 after: measure.show(slice.after),
+                others_before: slice.others_before.map(|figure| measure.show(figure)),
                 others_after: slice.others_after.map(|figure| measure.show(figure)),
                 calls: slice.calls,
             });

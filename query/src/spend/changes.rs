@@ -175,10 +175,11 @@ impl History {
             Cause::Cache if before.read_tokens == 0 && after.read_tokens == 0 && is_rise => {
                 "it paid for cache writes that were never read".into()
             }
-            Cause::Cache => format!(
-                "what its cache saves went {} a call",
-                both(&|span| dollars::balance(span.per_call(span.cache_saved_usd)))
-            ),
+            Cause::Cache => {
+                let [old, new] = [before, after].map(|span| span.per_call(span.cache_saved_usd));
+                let direction = if new < old { "less" } else { "more" };
+                format!("its cache saves {} a call {direction} than before", money((new - old).abs()))
+            }
             Cause::Model => self.model_reason(),
             Cause::Price => format!(
                 "its rates for a million tokens went {} for input and {} for output",
