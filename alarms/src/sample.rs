@@ -1,7 +1,7 @@
 //! A fair sample of one step's calls, which bounds the work and the memory that a busy prompt takes.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::sync::Arc;
 
 use seismo_model::{Column, Outcome, Row, Value};
 use twox_hash::XxHash3_64;
@@ -25,31 +25,27 @@ pub struct Call {
     pub turn: Turn,
     /// Of this call alone.
     pub counts: Counts,
-    /// In the order of [`SIGNALS`], each with its place there.
-    pub readings: Vec<(usize, Reading)>,
+    /// In the order of [`SIGNALS`].
+    pub readings: Vec<Reading>,
     /// The values of those, end to end, which takes one allocation.
     pub values: String,
     /// A line of `FIELD=VALUE` for each slice that it is in, if it was checked.
-    pub slices: String,
+    pub slices: Box<str>,
     /// `None` unless the request was logged and answered.
-    pub system_prompt: Option<SystemPrompt>,
+    pub system_prompt: Option<Arc<SystemPrompt>>,
     pub caller: Option<String>,
     pub response_chars: Option<f64>,
     pub latency_ms: Option<f64>,
     pub cost_usd: Option<f64>,
 }
 
+/// Each has its signal's place in [`SIGNALS`]. They are small, since a replay's speed depends on the size of a call.
 pub enum Reading {
-    Number(f64),
+    Number(u8, f32),
     /// The signal is known for the call. Its values follow, if it has any.
-    Known,
-    /// With its [`value_id`], and its place in [`Call::values`].
-    Value(u64, Range<u32>),
-}
-
-/// Stands for one value of one signal, so that counting compares no text.
-pub fn value_id(signal: usize, value: &str) -> u64 {
-    XxHash3_64::oneshot(value.as_bytes()).wrapping_add(signal as u64)
+    Known(u8),
+    /// With its length in [`Call::values`].
+    Value(u8, u8),
 }
 
 /// All are `None` for a request that has none. Rows from before templates were recognised have only the hash.
@@ -69,6 +65,8 @@ pub struct StepSample {
     calls: BTreeMap<u64, Box<Call>>,
     /// The model, account and region of the first of those.
     pub place: [Option<String>; 3],
+    /// Most calls have the system prompt of the call before, and share its copy.
+    last_prompt: Option<Arc<SystemPrompt>>,
 }
 
 impl StepSample {
@@ -104,7 +102,7 @@ impl StepSample {
                 row.region.clone(),
             ];
         }
-        self.calls.insert(draw, Box::new(Call::of(row)));
+        self.calls.insert(draw, Box::new(Call::of(row, &mut self.last_prompt)));
     }
 
     pub fn merge(&mut self, mut other: Self) {
@@ -126,7 +124,7 @@ impl StepSample {
 }
 
 impl Call {
-    fn of(row: &Row) -> Self {
+    fn of(row: &Row, last_prompt: &mut Option<Arc<SystemPrompt>>) -> Self {
         let mut counts = Counts::default();
         counts.add(row);
         let (readings, values) = readings_of(row);
@@ -138,12 +136,8 @@ impl Call {
             counts,
             readings,
             values,
-            slices: if row.is_checked() { slices_of(row) } else { String::new() },
-            system_prompt: was_answered.then(|| SystemPrompt {
-                hash: row.system_hash.clone(),
-                template_hash: row.template_hash.clone(),
-                template_parts: row.template_parts.clone(),
-            }),
+            slices: if row.is_checked() { slices_of(row) } else { Box::default() },
+            system_prompt: was_answered.then(|| SystemPrompt::of(row, last_prompt)),
             caller: row.caller.clone(),
             response_chars: row.response_chars.map(|chars| chars as f64),
             latency_ms: row.latency_ms.map(|ms| ms as f64),
@@ -152,30 +146,33 @@ impl Call {
     }
 }
 
-fn readings_of(row: &Row) -> (Vec<(usize, Reading)>, String) {
-    let (mut readings, mut values) = (Vec::with_capacity(32), String::with_capacity(128));
-    for (place, signal) in SIGNALS.iter().enumerate() {
+impl SystemPrompt {
+    fn of(row: &Row, last: &mut Option<Arc<Self>>) -> Arc<Self> {
+        last.take_if(|last| last.hash != row.system_hash || last.template_hash != row.template_hash);
+        let new = || Self {
+            hash: row.system_hash.clone(),
+            template_hash: row.template_hash.clone(),
+            template_parts: row.template_parts.clone(),
+        };
+        last.get_or_insert_with(|| Arc::new(new())).clone()
+    }
+}
+
+fn readings_of(row: &Row) -> (Vec<Reading>, String) {
+    let (mut readings, mut values) = (Vec::with_capacity(32), String::with_capacity(96));
+    for (place, signal) in (0..).zip(SIGNALS) {
         let first = readings.len();
         match signal.read {
             Read::Number { of, .. } => {
-                readings.extend(of(row).map(|number| (place, Reading::Number(number))))
+                readings.extend(of(row).map(|number| Reading::Number(place, number as f32)))
             }
             Read::Values(read) => read(row, &mut |value| {
                 if readings.len() == first {
-                    readings.push((place, Reading::Known));
+                    readings.push(Reading::Known(place));
                 }
-                if value.is_empty() || value.len() > MAX_VALUE_BYTES {
-                    return;
-                }
-                // A tool may be called twice in one answer.
-                let id = value_id(place, value);
-                if !readings[first..]
-                    .iter()
-                    .any(|(_, own)| matches!(own, Reading::Value(known, _) if *known == id))
-                {
-                    let start = values.len() as u32;
+                if let Ok(length @ 1..) = u8::try_from(value.len()) {
                     values.push_str(value);
-                    readings.push((place, Reading::Value(id, start..values.len() as u32)));
+                    readings.push(Reading::Value(place, length));
                 }
             }),
         }
@@ -183,7 +180,7 @@ fn readings_of(row: &Row) -> (Vec<(usize, Reading)>, String) {
     (readings, values)
 }
 
-fn slices_of(row: &Row) -> String {
+fn slices_of(row: &Row) -> Box<str> {
     let mut slices = String::with_capacity(256);
     let mut push = |prefix: &str, name: &str, value: &str| {
         if value.len() <= MAX_VALUE_BYTES && value.bytes().all(|byte| byte != b'\n') {
@@ -200,5 +197,5 @@ fn slices_of(row: &Row) -> String {
             push(METADATA_PREFIX, key, value);
         }
     }
-    slices
+    slices.as_str().into()
 }

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
-use crate::sample::{Call, Reading, value_id};
+use crate::sample::{Call, Reading};
 use crate::signal_table::{Read, SIGNALS, Signal};
 
 /// Each signal counts only its commonest values.
 const VALUES_KEPT: usize = 32;
 /// A number is counted in bins that are each 19% wider than the last.
-const BINS_A_DOUBLING: f64 = 4.0;
+const BINS_A_DOUBLING: f32 = 4.0;
 const LOWEST_BIN: i32 = -120;
 const REPLACED_IN_A_STEP: usize = 8;
 /// Of its weight, in each step with calls: half is gone in a day or two.
@@ -89,6 +90,11 @@ pub struct Vocabulary {
     by_signal: Vec<Option<usize>>,
 }
 
+/// Stands for one value of one signal, so that counting compares no text.
+fn value_id(signal: usize, value: &str) -> u64 {
+    XxHash3_64::oneshot(value.as_bytes()).wrapping_add(signal as u64)
+}
+
 /// One signal's places in the vocabulary.
 #[derive(Clone)]
 pub struct Entries {
@@ -140,23 +146,35 @@ impl Vocabulary {
     pub fn tally(&mut self, calls: &[&Call], mut forget: impl FnMut(usize)) -> Tally {
         let mut tally = Tally { counts: Vec::with_capacity(self.names.len()), sums: Vec::new() };
         let mut newcomers: HashMap<(usize, &str), u32> = HashMap::default();
+        let mut counted = Vec::new();
         for call in calls {
-            for (signal, reading) in &call.readings {
-                match reading {
-                    Reading::Known => tally.add(self.entries(*signal).total, 1),
-                    Reading::Number(number) => {
-                        let total = self.entries(*signal).total;
-                        tally.add(total, 1);
-                        tally.add(self.bin_of(*signal, *number), 1);
-                        tally.add_to_sum(total, *number as f32);
+            let mut values = call.values.as_str();
+            for reading in &call.readings {
+                match *reading {
+                    Reading::Known(signal) => {
+                        tally.add(self.entries(signal.into()).total, 1);
+                        counted.clear();
                     }
-                    Reading::Value(id, text) => match self.places.get(id) {
-                        Some(&entry) => tally.add(entry, 1),
-                        None => {
-                            let value = &call.values[text.start as usize..text.end as usize];
-                            *newcomers.entry((*signal, value)).or_default() += 1;
+                    Reading::Number(signal, number) => {
+                        let total = self.entries(signal.into()).total;
+                        tally.add(total, 1);
+                        tally.add(self.bin_of(signal.into(), number), 1);
+                        tally.add_to_sum(total, number);
+                    }
+                    Reading::Value(signal, length) => {
+                        let value;
+                        (value, values) = values.split_at(length.into());
+                        let id = value_id(signal.into(), value);
+                        // A tool may be called twice in one answer.
+                        if counted.contains(&id) {
+                            continue;
                         }
-                    },
+                        counted.push(id);
+                        match self.places.get(&id) {
+                            Some(&entry) => tally.add(entry, 1),
+                            None => *newcomers.entry((signal.into(), value)).or_default() += 1,
+                        }
+                    }
                 }
             }
         }
@@ -202,7 +220,7 @@ impl Vocabulary {
         &self.signals[place]
     }
 
-    fn bin_of(&mut self, signal: usize, number: f64) -> usize {
+    fn bin_of(&mut self, signal: usize, number: f32) -> usize {
         let bin = ((number.log2() * BINS_A_DOUBLING).floor() as i32).max(LOWEST_BIN);
         let bins = &self.entries(signal).bins;
         match bins.binary_search_by_key(&bin, |(bin, _)| *bin) {

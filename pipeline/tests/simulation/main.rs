@@ -134,7 +134,7 @@ fn any_schedule_leaves_the_tables_of_an_undisturbed_run() {
     let check = |seed| {
         let (store, dealt) = play_seed(&world, seed);
         assert_eq!(contents(store.clone()).unwrap(), expected, "seed {seed}");
-        // Calls that arrive after their period is decided page nobody.
+        // Nobody is paged if the calls arrive after their period is decided, or no tick gets through until they have stopped.
         let pages = paged(&*store).unwrap();
         assert!(pages.is_empty() || pages == ["broken"], "seed {seed} paged {pages:?}");
         (dealt, pages.len())
