@@ -22,7 +22,7 @@ const REASONING_TAGS: [(&str, &str); 3] =
 /// Reasoning goes first, however the list is ordered, because it stands outside the fence.
 pub fn apply<'a>(strips: &[Strip], text: &'a str) -> Cow<'a, str> {
     let mut text = Cow::from(text);
-    if strips.contains(&Strip::ReasoningTags) {
+    if strips.contains(&Strip::ReasoningTags) && memchr::memchr(b'<', text.as_bytes()).is_some() {
         for (open, close) in REASONING_TAGS {
             if let Some(answer) = after_unopened(&text, open, close) {
                 text = answer.to_owned().into();

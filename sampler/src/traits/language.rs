@@ -24,23 +24,21 @@ pub fn known() -> impl Iterator<Item = &'static str> {
 /// whichlang knows 16 languages. whatlang knows 70 but takes ten times as long, so it is asked only about a text that
 /// shows signs of another.
 pub(super) fn of(text: &str) -> Option<&'static str> {
-    let (mut letters, mut characters, mut symbols) = (0, 0, 0);
-    for c in text.chars() {
-        letters += if is_written_without_spaces(c) { 3 } else { usize::from(c.is_alphabetic()) };
-        symbols += usize::from(matches!(
-            c,
-            '(' | ')' | '[' | ']' | '{' | '}' | '=' | '_' | ';' | '<' | '>' | '`' | '\\'
-        ));
-        characters += 1;
-    }
-    if letters < LEAST_LETTERS || letters * 2 < characters || symbols * 16 > letters {
+    // Counted apart, since a loop over bytes with no branches is many times quicker than one over characters.
+    let ascii = |is_wanted: fn(&u8) -> bool| text.as_bytes().iter().filter(|byte| is_wanted(byte)).count();
+    let symbols =
+        ascii(|byte| matches!(byte, b'(' | b')' | b';'..=b'>' | b'['..=b']' | b'_' | b'`' | b'{' | b'}'));
+    let beyond_ascii = if text.is_ascii() { "" } else { text };
+    let other_letters = || beyond_ascii.chars().filter(|c| !c.is_ascii() && c.is_alphabetic());
+    let weight = |c| if is_written_without_spaces(c) { 3 } else { 1 };
+    let letters = ascii(u8::is_ascii_alphabetic) + other_letters().map(weight).sum::<usize>();
+    if letters < LEAST_LETTERS || letters * 2 < text.chars().count() || symbols * 16 > letters {
         return None;
     }
     let (likeliest, is_own) =
         alphabet(whichlang::detect_language(&text[..text.floor_char_boundary(QUICK_BYTES)]));
-    let has_other_letters =
-        text.chars().any(|c| !c.is_ascii() && c.is_alphabetic() && !c.to_lowercase().all(is_own));
-    let has_other_words = text.split(' ').filter(|word| is_common_elsewhere(word)).nth(1).is_some();
+    let has_other_letters = other_letters().any(|c| !c.to_lowercase().all(is_own));
+    let has_other_words = words(text).filter(|word| is_common_elsewhere(word)).nth(1).is_some();
     (has_other_letters || has_other_words).then(|| reliably(text)).flatten().or(Some(likeliest))
 }
 
@@ -71,6 +69,12 @@ fn alphabet(language: Lang) -> (&'static str, fn(char) -> bool) {
         Lang::Tur => ("tr", |c| "çğıöşü".contains(c)),
         Lang::Vie => ("vi", |c| "àáâãèéêìíòóôõùúýăđĩũơư".contains(c) || ('ạ'..='ỹ').contains(&c)),
     }
+}
+
+/// As `split(' ')`, which is slow on short pieces.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let ends = memchr::memchr_iter(b' ', text.as_bytes()).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
 }
 
 /// Common words of the languages that can be written in the letters of one that whichlang knows.

@@ -5,7 +5,8 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 
 /// Shorter than any wording below.
 const LEAST_BYTES: usize = 9;
@@ -89,16 +90,25 @@ const OUTRIGHT: [&str; 6] = [
     r"(?:this|that|your) request (?:cannot|can't|can not) be (?:fulfilled|completed|processed)",
 ];
 
+/// The part that every refusal has. Few answers match it, and it is far cheaper to compile and to run than the whole.
+static CANNOT: LazyLock<Regex> = LazyLock::new(|| any_of(WORDINGS.map(|[_, cannot, _]| cannot.to_owned())));
+
 static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
-    let near = |[regret, cannot, work]: [&str; 3]| {
+    any_of(WORDINGS.map(|[regret, cannot, work]| {
         format!(
             "(?:{regret}).*(?:{cannot})|(?:{cannot})[^.!?]*(?:{work})|(?:{work})[^.!? ]*(?: [^.!? ]+)? ?(?:{cannot})"
         )
-    };
-    let all: Vec<String> = WORDINGS.map(near).into_iter().chain(OUTRIGHT.map(String::from)).collect();
-    let built = RegexBuilder::new(&all.join("|")).unicode(false).dot_matches_new_line(true).build();
-    built.expect("a test compiles the wordings")
+    }))
 });
+
+/// Matches any of `patterns`, or any outright wording.
+fn any_of(patterns: [String; WORDINGS.len()]) -> Regex {
+    let all = [patterns.join("|"), OUTRIGHT.join("|")].join("|");
+    let syntax = syntax::Config::new().unicode(false).utf8(false).dot_matches_new_line(true);
+    // A search for the wordings' first letters would stop at nearly every word.
+    let config = Regex::config().auto_prefilter(false).utf8_empty(false);
+    Regex::builder().syntax(syntax).configure(config).build(&all).expect("a test compiles the wordings")
+}
 
 /// `head` is the first sentences of an answer, or of a string in one.
 pub(super) fn is_in(head: &str) -> bool {
@@ -107,5 +117,5 @@ pub(super) fn is_in(head: &str) -> bool {
     }
     let plain =
         if head.is_ascii() { head.to_ascii_lowercase() } else { head.to_lowercase().replace('’', "'") };
-    REFUSAL.is_match(plain.as_bytes())
+    CANNOT.is_match(&plain) && REFUSAL.is_match(&plain)
 }
