@@ -6,6 +6,8 @@ from playwright.sync_api import sync_playwright  # noqa: E402
 from support import programs  # noqa: E402
 from support.desk import Desk  # noqa: E402
 from support.model import Model  # noqa: E402
+from support.receivers import Receivers  # noqa: E402
+from support.watching import Watching  # noqa: E402
 from support.workspace import Workspace  # noqa: E402
 
 
@@ -43,6 +45,21 @@ def model():
 @pytest.fixture
 def desk(here, model):
     return Desk(here, model)
+
+
+@pytest.fixture
+def receivers():
+    """Every test that uses this also shows that each message is one that its service would take."""
+    with Receivers() as server:
+        server.serve()
+        yield server
+        server.shutdown()
+    assert server.malformed == []
+
+
+@pytest.fixture
+def watching(here, receivers):
+    return Watching(here, receivers)
 
 
 @pytest.fixture(scope="module")

@@ -66,6 +66,13 @@ def test_an_incident_that_pages_nobody_holds_it_back(desk):
     assert "open incident" in judge(desk, both(3000) + calls("2", 24, BAD, over=timedelta(minutes=12)), 5)
 
 
+def test_the_decisions_of_a_watch_that_has_stopped_hide_no_incident(desk):
+    start(desk, CHECKS + "alarm: {mode: notify}")
+    (desk.here.root / "logs").mkdir(exist_ok=True)
+    desk.here.seismo("watch", "logs", "--out", "data", "--once", "--lateness", "2h")
+    assert "open incident" in judge(desk, both(3000) + calls("2", 24, BAD, over=timedelta(minutes=12)), 5)
+
+
 def test_many_good_calls_in_one_environment_do_not_hide_a_bad_one(desk):
     start(desk, CHECKS + "alarm: {mode: off}")
     records = both(4000, environment="lab") + calls("1", 60) + calls("2", 60, BAD)

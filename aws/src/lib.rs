@@ -6,6 +6,7 @@ mod log_group;
 mod log_objects;
 mod s3;
 pub mod sdk;
+mod secrets;
 mod session;
 pub mod sqs;
 

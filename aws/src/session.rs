@@ -52,6 +52,7 @@ clients!(
     cloudwatch: aws_sdk_cloudwatch,
     logs: aws_sdk_cloudwatchlogs,
     s3: aws_sdk_s3,
+    secrets: aws_sdk_secretsmanager,
     sns: aws_sdk_sns,
     sqs: aws_sdk_sqs
 );

@@ -1,69 +1,89 @@
-//! Sends notifications to SNS: to the owner's topic, or else to the platform's.
+//! What delivery needs of AWS, and how a stack's functions deliver.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::label;
 use seismo_aws::Aws;
 use seismo_aws::sdk::AwsError;
-use seismo_pipeline::{Notification, NotificationKind, State};
+use seismo_notify::{Cloud, Courier, Delivery};
+use seismo_pipeline::{Notification, Retry, Undelivered};
+
 use seismo_store::Store;
 
 use crate::deployment::Deployment;
-use crate::logging::log_failure;
 
-/// A run that claimed a notification this long ago has died. The next run is later than this, and so resends it.
-const CLAIM_LASTS: SignedDuration = SignedDuration::from_mins(2);
-const OWNER_ATTEMPTS: u32 = 2;
+/// The SDK has tried several times already.
+const WAIT_AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(30);
 
-/// Claims the notifications that nobody is sending, so that overlapping runs send each once. Only a crash
-/// between sending one and removing it from the outbox repeats it.
-pub fn deliver_outbox(store: &dyn Store, aws: &Aws, deployment: &Deployment, now: Timestamp) -> Result<()> {
-    let (_, claimed) = State::update(store, |state| {
-        let mut claimed = Vec::new();
-        for notification in &mut state.outbox {
-            if notification.claimed_at.is_none_or(|at| now >= at + CLAIM_LASTS) {
-                notification.claimed_at = Some(now);
-                notification.attempts += 1;
-                claimed.push(notification.clone());
-            }
-        }
-        Ok(claimed)
-    })?;
-    let mut outcome = Ok(());
-    for notification in claimed {
-        let remove = |state: &mut State| {
-            state.outbox.retain(|other| other.id() != notification.id());
-            Ok(())
-        };
-        outcome = send(&notification, aws, deployment)
-            .and_then(|()| State::update(store, remove).map(drop))
-            .and(outcome);
+/// Asks for its credentials only when a destination needs them.
+pub struct OnAws<F>(pub F);
+
+impl<F: Fn() -> Aws + Sync> Cloud for OnAws<F> {
+    /// The JSON is an attribute, so that the message stays readable in an email.
+    fn publish(&self, topic: &str, notification: &Notification) -> Result<(), Undelivered> {
+        let Notification { incident, kind, about, subject, text, .. } = notification;
+        let mut attributes = vec![("kind", kind.to_string()), ("incident", incident.clone())];
+        attributes.extend(about.prompt.as_ref().map(|prompt| ("prompt", label(prompt))));
+        attributes.extend(about.version.as_ref().map(|version| ("version", label(version))));
+        attributes.push(("json", notification.to_json().to_string()));
+        self.0().publish(topic, &notification.id(), subject, text, &attributes).map_err(undelivered)
     }
-    outcome
+
+    fn secret(&self, name: &str) -> Result<Option<String>, Undelivered> {
+        self.0().secret(name).map_err(|cause| undelivered(cause.into()))
+    }
 }
 
-pub fn send(notification: &Notification, aws: &Aws, deployment: &Deployment) -> Result<()> {
-    let Notification { incident, kind, about, subject, text, .. } = notification;
-    let mut attributes = vec![("kind", kind.to_string()), ("incident", incident.clone())];
-    attributes.extend(about.prompt.as_ref().map(|prompt| ("prompt", label(prompt))));
-    attributes.extend(about.version.as_ref().map(|version| ("version", label(version))));
-    let publish = |topic: &str, text: &str| {
-        aws.publish(topic, &notification.id(), subject, text, &attributes)?;
-        tracing::info!(event = "sent", %kind, subject, topic);
-        anyhow::Ok(())
-    };
-    // A release's notification is not kept in the outbox, so no later run would try its owner again.
-    let is_tried_again = *kind != NotificationKind::Release && notification.attempts < OWNER_ATTEMPTS;
-    match notification.owner_topic.as_deref().map(|topic| publish(topic, text)) {
-        Some(Ok(())) => Ok(()),
-        None => publish(&deployment.platform_topic, text),
-        Some(Err(cause)) if is_tried_again && !cause.downcast_ref().is_some_and(AwsError::is_final) => {
-            Err(cause)
-        }
-        Some(Err(cause)) => {
-            log_failure("telling an owner", &cause);
-            let text = format!("{text}\nPlease pass this on. It did not reach its owner: {cause:#}\n");
-            publish(&deployment.platform_topic, &text)
-        }
+fn undelivered(cause: anyhow::Error) -> Undelivered {
+    let is_final = cause.downcast_ref().is_some_and(AwsError::is_final);
+    let retry = if is_final { Retry::OnceFixed } else { Retry::After(WAIT_AFTER_FAILURE) };
+    Undelivered { cause: format!("{cause:#}"), retry }
+}
+
+/// Fails while some notification is known neither to its owner nor to the platform's topic.
+pub fn deliver_outbox(
+    store: &dyn Store,
+    aws: &Aws,
+    deployment: &Deployment,
+    now: Timestamp,
+    has_time: &(dyn Fn() -> bool + Sync),
+) -> Result<()> {
+    let state = delivering(aws, deployment, has_time, |delivery| delivery.empty_outbox(store, now))?;
+    let untold = state.outbox.iter().filter(|own| own.destination.is_none() || !own.is_escalated);
+    match untold.filter_map(|own| own.failure.as_ref()).next() {
+        Some(failure) => bail!("{}", failure.cause),
+        None => Ok(()),
     }
+}
+
+/// For the release stack, which cannot write the outbox.
+#[cfg(feature = "release")]
+pub fn send(
+    notification: &Notification,
+    project: &seismo_project::Project,
+    aws: &Aws,
+    deployment: &Deployment,
+) -> Result<()> {
+    let owner = project.destinations_of(notification.about.prompt.as_deref());
+    let copies = notification.addressed(owner, &project.platform);
+    delivering(aws, deployment, &|| true, |delivery| delivery.send_now(&copies, &project.platform))
+}
+
+fn delivering<R>(
+    aws: &Aws,
+    deployment: &Deployment,
+    has_time: &(dyn Fn() -> bool + Sync),
+    work: impl FnOnce(&Delivery) -> R,
+) -> R {
+    let report = |notification: &Notification, failure: Option<&Undelivered>| {
+        let Notification { kind, subject, destination, .. } = notification;
+        let destination = destination.as_ref().map_or(deployment.platform_topic.clone(), ToString::to_string);
+        match failure {
+            None => tracing::info!(event = "sent", %kind, subject, destination),
+            Some(why) => tracing::error!(event = "failure", doing = "sending", subject, cause = why.cause),
+        }
+    };
+    let cloud = OnAws(|| aws.clone());
+    let courier = Courier::new(&cloud, Some(&deployment.platform_topic));
+    work(&Delivery { courier: &courier, report: &report, has_time })
 }

@@ -121,9 +121,9 @@ impl Deployment {
         Sender {
             name: stack.clone(),
             data: format!("s3://{}", self.data_bucket),
-            dashboard_url: format!(
+            dashboard_url: Some(format!(
                 "https://console.aws.amazon.com/cloudwatch/home?region={region}#dashboards/dashboard/{stack}-{region}"
-            ),
+            )),
         }
     }
 

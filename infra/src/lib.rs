@@ -13,6 +13,7 @@ mod stack;
 mod tick;
 mod work;
 
+pub use deliver::OnAws;
 pub use deployment::{Deployment, LogSettings};
 pub use logging::start_logging;
 #[cfg(feature = "release")]

@@ -147,7 +147,8 @@ impl Releases {
         let title = format!("{title}: {prompt} version {version}");
         let sender = deployment.sender(self.aws.region());
         send(
-            &Notification::about_release(title, (prompt, version, number), lines, project, &sender),
+            &Notification::about_release(title, (prompt, version, number), lines, &sender),
+            project,
             &self.aws,
             &deployment,
         )

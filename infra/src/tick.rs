@@ -72,7 +72,9 @@ impl Tick<'_> {
         }
         attempt(
             "telling owners",
-            deliver_outbox(tables.store(), &self.stack.aws, deployment, self.scheduled_at),
+            deliver_outbox(tables.store(), &self.stack.aws, deployment, self.scheduled_at, &|| {
+                self.has_time()
+            }),
         );
         if let Some(decided) = &decided {
             attempt("publishing metrics", self.publish(&decided.points));

@@ -69,11 +69,7 @@ fn forget_in_state(state: &mut State, names: &[&str]) {
     state.monitor.forget_slices();
     for name in names {
         state.monitor.forget_name(name);
-        for notification in &mut state.outbox {
-            notification.about.caller.take_if(|caller| caller.as_str() == *name);
-            notification.subject = notification.subject.replace(name, "(forgotten)");
-            notification.text = notification.text.replace(name, "(forgotten)");
-        }
+        state.outbox.iter_mut().for_each(|notification| notification.forget(name));
     }
 }
 

@@ -1,16 +1,17 @@
-//! Turns the monitor's events into notifications, ready to send.
+//! Turns the monitor's events into notifications, and puts them in the outbox.
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use seismo_alarms::{
     Ending, Event, Figures, Firing, Mode, Notice, PlatformFinding, PlatformNotice, Series, SliceKey, messages,
 };
-use seismo_model::format::{limit, minute, printable, quoted};
+use seismo_model::format::{limit, minute, quoted};
 use seismo_project::Project;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use twox_hash::XxHash3_128;
 
-const MAX_SUBJECT_BYTES: usize = 99;
+use crate::notification::{Notification, NotificationKind, incident_key};
+use crate::state::State;
 
 /// The deployment that notifications come from.
 #[derive(Clone, Default)]
@@ -18,37 +19,11 @@ pub struct Sender {
     pub name: String,
     /// DATA, as the suggested commands give it.
     pub data: String,
-    pub dashboard_url: String,
+    /// A stack's dashboard. With none, there is no stack, and so no alarms of its own.
+    pub dashboard_url: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum NotificationKind {
-    Page,
-    #[default]
-    Notice,
-    Recovery,
-    Release,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Notification {
-    /// The same for an incident's page and its recovery.
-    pub incident: String,
-    pub kind: NotificationKind,
-    pub about: SliceKey,
-    /// With none, it goes to the platform's topic.
-    pub owner_topic: Option<String>,
-    pub subject: String,
-    pub text: String,
-    /// When a run last began to send it.
-    pub claimed_at: Option<Timestamp>,
-    pub attempts: u32,
-}
-
-/// A notification before it is addressed.
+/// A notification before it has a key.
 struct Draft {
     kind: NotificationKind,
     title: String,
@@ -56,66 +31,122 @@ struct Draft {
     /// Tells this incident from every other.
     identity: Value,
     lines: Vec<String>,
+    /// A JSON object, or null.
+    figures: Value,
+}
+
+impl Draft {
+    fn signed(self, sender: &Sender) -> Notification {
+        let incident = incident_key(&sender.name, &self.identity);
+        let mut notification = Notification::new(incident, self.kind, self.about, &self.title, &self.lines);
+        notification.figures = self.figures.as_object().cloned().unwrap_or_default();
+        notification
+    }
+}
+
+pub(crate) fn announce(events: &[Event], state: &mut State, project: &Project, sender: &Sender) {
+    let versions = state.monitor.versions().iter();
+    let still_open: BTreeSet<String> = versions
+        .filter_map(|version| Some(json!([version.series, version.incident.as_ref()?.opened_at])))
+        .chain(state.monitor.paging_notices().map(|(notice, _)| identity_of(notice)))
+        .map(|identity| incident_key(&sender.name, &identity))
+        .collect();
+    let mut outbox = state.outbox();
+    outbox.routes.platform.clone_from(&project.platform);
+    for event in events {
+        let Some(draft) = draft(event, project, sender) else { continue };
+        let notification = draft.signed(sender);
+        let owner = match event {
+            Event::Noticed(Notice { figures: Figures::Budget { team, .. }, .. }) => {
+                project.budgets.get(team).map_or(&[][..], |budget| &budget.destinations)
+            }
+            _ => project.destinations_of(notification.about.prompt.as_deref()),
+        };
+        if notification.kind == NotificationKind::Recovery {
+            outbox.close(&notification, owner);
+        } else if still_open.contains(&notification.incident) {
+            outbox.open(&notification, owner);
+        } else {
+            let mut copies = notification.addressed(owner, &project.platform);
+            if sender.dashboard_url.is_some() && has_stack_alarm(event) {
+                copies.retain(|copy| copy.destination.is_some());
+            }
+            outbox.add(copies);
+        }
+    }
+    // However the monitor came to drop an incident, it must not stay open on a pager.
+    for (incident, about) in outbox.unclosed() {
+        if !still_open.contains(&incident) {
+            let title = format!("Closed: {about}");
+            let line = format!(
+                "{about} has had no calls for a day, or is no longer watched, so its incident is closed. It may not have recovered."
+            );
+            let mut closing = Notification::new(incident, NotificationKind::Recovery, about, &title, &[line]);
+            closing.figures.insert("ending".into(), "unwatched".into());
+            outbox.close(&closing, &[]);
+        }
+    }
+}
+
+/// Whether a stack's topic hears of it from a CloudWatch alarm.
+fn has_stack_alarm(event: &Event) -> bool {
+    let Event::Platform(PlatformNotice { finding, .. }) = event else { return false };
+    matches!(finding, PlatformFinding::SilentSource { .. } | PlatformFinding::UncheckedCaller { .. })
+}
+
+/// `None` for an event of which nobody is told.
+fn draft(event: &Event, project: &Project, sender: &Sender) -> Option<Draft> {
+    Some(match event {
+        Event::Changed { .. } => return None,
+        Event::Opened { series, at, firings } => opened(series, *at, firings, project, sender)?,
+        Event::Over { series, opened_at, at, ending } => over(series, *opened_at, *at, *ending),
+        Event::Abandoned { series, opened_at } => abandoned(series, *opened_at),
+        Event::Noticed(Notice { pages: true, .. }) | Event::NoticeOver { owner_told: false, .. } => {
+            return None;
+        }
+        Event::Noticed(notice) | Event::NoticePaged(notice) => noticed(notice, project, sender),
+        Event::NoticeOver { notice, .. } => notice_over(notice),
+        Event::Platform(notice) => for_platform(notice, sender),
+    })
 }
 
 impl Notification {
-    /// `None` for an event of which nobody is told.
-    pub fn of(event: &Event, project: &Project, sender: &Sender) -> Option<Self> {
-        let draft = match event {
-            Event::Changed { .. } => return None,
-            Event::Opened { series, at, firings } => opened(series, *at, firings, project, sender)?,
-            Event::Over { series, opened_at, at, ending } => over(series, *opened_at, *at, *ending),
-            Event::Abandoned { series, opened_at } => abandoned(series, *opened_at),
-            Event::Noticed(Notice { pages: true, .. }) | Event::NoticeOver { owner_told: false, .. } => {
-                return None;
-            }
-            Event::Noticed(notice) | Event::NoticePaged(notice) => noticed(notice, project, sender),
-            Event::NoticeOver { notice, .. } => notice_over(notice),
-            Event::Platform(notice) => for_platform(notice, sender)?,
-        };
-        let mut notification = draft.addressed(project, sender);
-        if let Event::Noticed(Notice { figures: Figures::Budget { team, .. }, .. }) = event {
-            notification.owner_topic.clone_from(&project.budgets.get(team)?.topic);
-        }
-        Some(notification)
-    }
-
     /// `number` is the step's place in its prompt's history.
     pub fn about_release(
         title: String,
         (prompt, version, number): (&str, &str, usize),
         lines: Vec<String>,
-        project: &Project,
         sender: &Sender,
     ) -> Self {
         let about =
             SliceKey { prompt: Some(prompt.into()), version: Some(version.into()), ..SliceKey::default() };
-        Draft { kind: NotificationKind::Release, title, about, identity: json!([prompt, number]), lines }
-            .addressed(project, sender)
+        let (kind, identity) = (NotificationKind::Release, json!([prompt, number]));
+        Draft { kind, title, about, identity, lines, figures: Value::Null }.signed(sender)
     }
 
-    pub fn id(&self) -> String {
-        format!("{}-{}", self.incident, self.kind)
+    pub fn about_watch(causes: Vec<String>, at: Timestamp, sender: &Sender) -> Self {
+        let opening =
+            format!("`seismo watch`, writing to {}, keeps failing, so owners may not be paged.", sender.data);
+        let draft = Draft {
+            kind: NotificationKind::Notice,
+            title: "Notice: seismo watch is failing".into(),
+            about: SliceKey::default(),
+            identity: json!(["watch", at]),
+            lines: [opening, String::new()].into_iter().chain(causes).collect(),
+            figures: json!({"finding": "watch-failing", "at": at}),
+        };
+        draft.signed(sender)
     }
-}
 
-impl Draft {
-    fn addressed(mut self, project: &Project, sender: &Sender) -> Notification {
-        let incident =
-            format!("{:032x}", XxHash3_128::oneshot(format!("{}{}", sender.name, self.identity).as_bytes()));
-        self.lines.push(format!("Reference {incident}"));
-        // SNS wants a subject in printable ASCII, of under 100 characters.
-        let ascii = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };
-        let prompt = self.about.prompt.as_ref().and_then(|name| project.prompts.get(name));
-        Notification {
-            incident,
-            kind: self.kind,
-            owner_topic: prompt.and_then(|prompt| prompt.owner.topic.clone()),
-            about: self.about,
-            subject: format!("[seismo] {}", self.title).chars().map(ascii).take(MAX_SUBJECT_BYTES).collect(),
-            text: self.lines.iter().map(|line| printable(line) + "\n").collect(),
-            ..Notification::default()
-        }
+    pub fn trial(prompt: &str, at: Timestamp) -> Self {
+        let about = SliceKey { prompt: Some(prompt.into()), ..SliceKey::default() };
+        let line = format!(
+            "This is a test from `seismo alarms test`, and nothing is wrong. Messages about {prompt} come here."
+        );
+        let (kind, title) = (NotificationKind::Test, format!("Test: {prompt}"));
+        let draft =
+            Draft { kind, title, about, identity: json!(at), lines: vec![line], figures: json!({"at": at}) };
+        draft.signed(&Sender::default())
     }
 }
 
@@ -148,19 +179,26 @@ fn opened(
     }
     lines.extend([
         String::new(),
-        format!("Dashboard: {}", sender.dashboard_url),
+        format!("Dashboard: {}", sender.dashboard_url.clone().unwrap_or(format!("seismo serve {data}"))),
         "You will hear of this incident once more, when it recovers or is replaced.".into(),
     ]);
     let (kind, heading) = match settings.mode {
         Mode::Page => (NotificationKind::Page, "PAGE"),
         Mode::Notify | Mode::Off => (NotificationKind::Notice, "Notice"),
     };
+    let first = firings.first()?;
+    let figures = json!({
+        "finding": first.rule, "at": at, "floor": settings.floor, "firings": firings,
+        "calls": first.evidence.calls, "checked": first.evidence.checked, "passed": first.evidence.passed,
+        "pass_rate": first.evidence.pass_rate(), "error_rate": first.evidence.error_rate(),
+    });
     Some(Draft {
         kind,
         title: format!("{heading}: {series}"),
         about: series.into(),
         identity: json!([series, at]),
         lines,
+        figures,
     })
 }
 
@@ -179,6 +217,7 @@ fn over(series: &Series, opened_at: Timestamp, at: Timestamp, ending: Ending) ->
         about: series.into(),
         identity: json!([series, opened_at]),
         lines: vec![line],
+        figures: json!({"at": at, "opened_at": opened_at, "ending": ending}),
     }
 }
 
@@ -190,9 +229,11 @@ fn abandoned(series: &Series, opened_at: Timestamp) -> Draft {
         identity: json!([series, opened_at, "abandoned"]),
         lines: vec![
             format!("{series} had been in alarm since {} UTC, and has not recovered.", minute(opened_at)),
-            "A `seismo sync` has removed its sidecar, so it is no longer checked, and pages nobody.".into(),
-            "If that was a mistake, sync the project that has it.".into(),
+            "Its sidecar has been removed from the project, so it is no longer checked, and pages nobody."
+                .into(),
+            "If that was a mistake, put the sidecar back, and run `seismo sync` for a stack.".into(),
         ],
+        figures: json!({"finding": "no-longer-watched", "opened_at": opened_at}),
     }
 }
 
@@ -211,7 +252,14 @@ fn noticed(notice: &Notice, project: &Project, sender: &Sender) -> Draft {
         about: notice.about.clone(),
         identity: identity_of(notice),
         lines,
+        figures: figures_of(json!(notice)),
     }
+}
+
+/// A finding as `alarms replay --json` gives it. Its `kind` is renamed, since a notification has its own.
+fn figures_of(mut finding: Value) -> Value {
+    finding["finding"] = finding["kind"].take();
+    finding
 }
 
 fn identity_of(notice: &Notice) -> Value {
@@ -221,30 +269,25 @@ fn identity_of(notice: &Notice) -> Value {
 
 fn notice_over(notice: &Notice) -> Draft {
     let (headline, state) = (messages::headline(notice), messages::state(notice.ended));
+    let (ending, at) = notice.ended.unzip();
     Draft {
         kind: NotificationKind::Recovery,
         title: format!("Over: {} of {}", notice.kind, notice.about),
         about: notice.about.clone(),
         identity: identity_of(notice),
         lines: vec![format!("The page of {} UTC, \"{headline}\", is over: {state}.", minute(notice.at))],
+        figures: json!({"at": at, "opened_at": notice.at, "ending": ending}),
     }
 }
 
-fn for_platform(notice: &PlatformNotice, sender: &Sender) -> Option<Draft> {
-    let kind = match notice.finding {
-        // The stack has an alarm of its own for each of these.
-        PlatformFinding::SilentSource { .. } | PlatformFinding::UncheckedCaller { .. } => return None,
-        PlatformFinding::SharedFailure { .. }
-        | PlatformFinding::Unwatched { .. }
-        | PlatformFinding::NoPagingEnvironment { .. } => NotificationKind::Notice,
-    };
+fn for_platform(notice: &PlatformNotice, sender: &Sender) -> Draft {
     let (headline, details) = messages::for_platform(&notice.finding, &sender.data);
-    let lines = [headline.clone(), String::new()].into_iter().chain(details).collect();
-    Some(Draft {
-        kind,
+    Draft {
+        kind: NotificationKind::Notice,
         title: format!("Notice: {headline}"),
         about: SliceKey::default(),
         identity: json!(notice),
-        lines,
-    })
+        lines: [headline, String::new()].into_iter().chain(details).collect(),
+        figures: figures_of(json!(notice)),
+    }
 }

@@ -2,18 +2,24 @@
 
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
-use seismo_alarms::{Caps, Event, Mode, Notice, PERIOD_STEP, Policy, Replayed, Series};
+use seismo_alarms::{Caps, Event, Mode, Monitor, Notice, PERIOD_STEP, Policy, Replayed, Series};
 use seismo_model::{Selection, TimeRange, day_of};
 use seismo_project::Project;
 use seismo_tables::Tables;
 
 use crate::evaluate::{Until, count_earlier_spending, evaluate, replay};
+use crate::follow::was_watched;
 use crate::mutes::{self, Mutes};
-use crate::notify::{Notification, Sender};
+use crate::notify::{self, Sender};
 use crate::state::State;
 
 /// Catching up is stored this much at a time, so that it always makes progress.
 const DECIDED_AT_ONCE: SignedDuration = SignedDuration::from_hours(1);
+
+/// Within the longest gap that the driver decides, so that one evaluation reaches the present.
+const HISTORY_LEARNED: SignedDuration = SignedDuration::from_hours(72);
+
+const STOPPED_AFTER: SignedDuration = SignedDuration::from_mins(20);
 
 pub struct Decider<'a> {
     pub tables: &'a Tables,
@@ -35,6 +41,28 @@ impl Decider<'_> {
                 _ => {}
             }
         }
+    }
+
+    /// For `watch`, until it has decided a call: learns from the recent past, and tells nobody of it.
+    /// `catch_up` then pages for what is wrong still.
+    pub fn start_from_history(&self) -> Result<()> {
+        // A budget's notice is given once a month, and would be used up here.
+        let policy = Policy { caps: self.caps, budgets: Default::default(), ..self.project.policy() };
+        let range = TimeRange { since: Some(self.closed - HISTORY_LEARNED), until: None };
+        let recent = Selection { range, ..Selection::default() };
+        let learn = |state: &mut State| {
+            if state.last_call_at.is_none() {
+                let mut monitor = Monitor::default();
+                let decided =
+                    evaluate(self.tables, &policy, &recent, &mut monitor, Until::Closed(self.closed))?;
+                if decided.last_call_at.is_some() {
+                    (state.monitor, state.last_call_at) = (monitor, decided.last_call_at);
+                    state.spending_corrected = None;
+                }
+            }
+            Ok(())
+        };
+        State::update(self.tables.store(), learn).map(drop)
     }
 
     /// A new stack starts from the newest step, so history that was backfilled never pages.
@@ -60,7 +88,7 @@ impl Decider<'_> {
         let is_muted =
             |notice: &Notice| notice.about.prompt.as_ref().is_some_and(|prompt| mutes.contains_key(prompt));
         events.retain(|event| !matches!(event, Event::Noticed(notice) if is_muted(notice)));
-        state.outbox.extend(events.iter().filter_map(|event| Notification::of(event, project, self.sender)));
+        notify::announce(&events, state, project, self.sender);
         Ok(())
     }
 
@@ -84,11 +112,15 @@ pub struct OpenIncident {
     pub has_paged: bool,
 }
 
-/// From a stack's stored decisions or, where there are none, from a replay.
+/// From the stored decisions or, where there are none, or only those of a `watch` that has stopped, from a replay.
 pub fn open_incidents(tables: &Tables, project: &Project, now: Timestamp) -> Result<Vec<OpenIncident>> {
     let monitor = State::read(tables.store())?.monitor;
     let mut open = Vec::new();
-    if monitor.decided_through.is_some() {
+    let is_kept_up = match monitor.decided_through {
+        Some(through) => now < through + STOPPED_AFTER || !was_watched(tables.store())?,
+        None => false,
+    };
+    if is_kept_up {
         for version in monitor.versions() {
             let Some(incident) = &version.incident else { continue };
             open.push(OpenIncident {

@@ -12,7 +12,7 @@ use seismo_tables as tables;
 use seismo_tables::{Purpose, Rows, Tables, runs_of};
 use twox_hash::XxHash3_128;
 
-pub(crate) const STAGING: &str = "staging";
+pub const STAGING: &str = "staging";
 /// Holds `DAY/MARK` for each day whose `caller_hourly` may be stale.
 const ROLLUP_DUE: &str = "state/rollup-due";
 /// What is read for one commit. Rows take many times as much in memory.
@@ -43,10 +43,19 @@ pub struct Drained {
 
 /// Commits what is staged now, beginning no commit after `stop_at`.
 pub fn drain(tables: &Tables, clock: &dyn Clock, stop_at: Timestamp) -> Result<Drained> {
+    drain_for(Purpose::Deliver, tables, clock, stop_at)
+}
+
+pub fn drain_for(
+    purpose: Purpose,
+    tables: &Tables,
+    clock: &dyn Clock,
+    stop_at: Timestamp,
+) -> Result<Drained> {
     let staged = tables.store().list(STAGING)?;
     let mut drained = Drained { left: staged.len(), ..Drained::default() };
     for files in runs_of(&staged, STAGED_BYTES_IN_A_COMMIT).take_while(|_| clock.now() < stop_at) {
-        commit(tables, files, clock.now(), &mut drained)?;
+        commit(purpose, tables, files, clock.now(), &mut drained)?;
         drained.left -= files.len();
     }
     Ok(drained)
@@ -59,7 +68,13 @@ pub fn count_staged(tables: &Tables) -> Result<usize, tables::Error> {
     Ok(staged.len())
 }
 
-fn commit(tables: &Tables, files: &[Listed], now: Timestamp, drained: &mut Drained) -> Result<()> {
+fn commit(
+    purpose: Purpose,
+    tables: &Tables,
+    files: &[Listed],
+    now: Timestamp,
+    drained: &mut Drained,
+) -> Result<()> {
     let (mut rows, mut done) = (Rows::default(), Vec::new());
     for (file, outcome) in
         files.iter().zip(files.par_iter().map(|file| tables.load(&file.key)).collect::<Vec<_>>())
@@ -75,7 +90,7 @@ fn commit(tables: &Tables, files: &[Listed], now: Timestamp, drained: &mut Drain
             Err(cause) => return Err(cause.into()),
         }
     }
-    let committed = tables.commit(rows, Purpose::Deliver, now)?;
+    let committed = tables.commit(rows, purpose, now)?;
     // A damaged day's rows stay staged until it is rebuilt. Committing their neighbours again is harmless.
     for damage in committed.damaged {
         done.retain(|(_, days)| damage.day.is_none_or(|day| !days.contains(&day)));

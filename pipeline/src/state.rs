@@ -6,7 +6,8 @@ use seismo_alarms::Monitor;
 use seismo_store::{Store, document};
 use serde::{Deserialize, Serialize};
 
-use crate::notify::Notification;
+use crate::notification::Notification;
+use crate::outbox::{Outbox, Routes};
 
 const KEY: &str = "state/alarms.json";
 
@@ -15,6 +16,7 @@ const KEY: &str = "state/alarms.json";
 pub struct State {
     pub monitor: Monitor,
     pub outbox: Vec<Notification>,
+    routes: Routes,
     /// When the newest call that has been decided started, to within five minutes.
     pub last_call_at: Option<Timestamp>,
     /// The day on which budgets were last set against the tables, and for which teams.
@@ -22,6 +24,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn outbox(&mut self) -> Outbox<'_> {
+        Outbox { waiting: &mut self.outbox, routes: &mut self.routes }
+    }
+
     pub fn read(store: &dyn Store) -> Result<Self> {
         Ok(document::read(store, KEY)?.unwrap_or_default())
     }

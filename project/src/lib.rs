@@ -3,6 +3,7 @@
 mod alone;
 mod authoring;
 mod bundle;
+mod destination;
 mod evaluation;
 mod field;
 mod files;
@@ -25,6 +26,7 @@ use seismo_attribution::prices::PriceTable;
 
 pub use authoring::Authoring;
 pub use bundle::unpack;
+pub use destination::{Destination, SecretName, Service};
 pub use evaluation::{Evaluation, Score, Set, Tolerance};
 pub use field::{parse_date, parse_duration};
 use files::Files;

@@ -1,6 +1,6 @@
 //! What a project's files say, once they have been read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use seismo_alarms::{Caps, Mode, Policy, Series, Settings, UNVERSIONED};
@@ -8,6 +8,7 @@ use seismo_attribution::callers::Callers;
 use seismo_attribution::prices::Pricer;
 use seismo_sampler::Contract;
 
+use super::destination::Destination;
 use super::files::FileSet;
 use super::prompt::Prompt;
 use super::registry_place::RegistryPlace;
@@ -23,13 +24,14 @@ pub struct Project {
     pub paging_environments: Option<Vec<String>>,
     /// By team.
     pub budgets: BTreeMap<String, Budget>,
+    /// For what has no owner, or cannot reach one.
+    pub platform: Vec<Destination>,
     pub registry: Option<RegistryPlace>,
 }
 
 pub struct Budget {
     pub monthly_usd: f64,
-    /// An SNS topic.
-    pub topic: Option<String>,
+    pub destinations: Vec<Destination>,
 }
 
 impl Project {
@@ -47,6 +49,16 @@ impl Project {
         } else {
             Settings { mode: Mode::Off, ..settings }
         })
+    }
+
+    pub fn destinations_of(&self, prompt: Option<&str>) -> &[Destination] {
+        prompt.and_then(|name| self.prompts.get(name)).map_or(&[], |prompt| &prompt.owner.destinations)
+    }
+
+    pub fn all_destinations(&self) -> BTreeSet<&Destination> {
+        let owners = self.prompts.values().flat_map(|prompt| &prompt.owner.destinations);
+        let teams = self.budgets.values().flat_map(|budget| &budget.destinations);
+        owners.chain(teams).chain(&self.platform).collect()
     }
 
     pub fn policy(&self) -> Policy<'_> {

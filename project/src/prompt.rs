@@ -12,6 +12,7 @@ use seismo_sampler::traits::language;
 use seismo_sampler::{Checks, Contract, Length};
 use twox_hash::XxHash3_64;
 
+use super::destination::{self, Destination};
 use super::field::{Block, Field};
 use super::files::Files;
 use super::{Authoring, Evaluation, Rollout, authoring, evaluation, rollout, schema};
@@ -50,8 +51,7 @@ pub struct Owner {
     pub team: Option<String>,
     pub contact: Option<String>,
     pub deputy: Option<String>,
-    /// An SNS topic.
-    pub topic: Option<String>,
+    pub destinations: Vec<Destination>,
     pub approvers: Vec<String>,
     /// For CODEOWNERS, in place of the contact and deputy.
     pub github: Vec<String>,
@@ -197,19 +197,18 @@ fn read(root: Field, files: &Files, folder: &Path, sidecar: PathBuf) -> Prompt {
 }
 
 pub fn owner(file: &Block) -> Owner {
-    let block = file.block("owner", &["team", "contact", "deputy", "topic", "approvers", "github"]);
+    let block = file.block("owner", &["team", "contact", "deputy", "topic", "notify", "approvers", "github"]);
     let handle = |field: Field| {
         field.parsed("a GitHub user or team", "write it like \"@org/team\", in quotes", |text| {
             let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
             text.strip_prefix('@').is_some_and(is_plain).then(|| text.to_owned())
         })
     };
-    let topic = block.get("topic").and_then(Field::topic);
     Owner {
         team: block.text("team"),
         contact: block.text("contact"),
         deputy: block.text("deputy"),
-        topic,
+        destinations: destination::read_all(&block),
         approvers: block.list("approvers").into_iter().filter_map(Field::caller_pattern).collect(),
         github: block.list("github").into_iter().filter_map(handle).collect(),
     }

@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 
 use super::field::{Block, Field};
 use super::files::Files;
-use super::{Budget, Project, Prompt, prices};
+use super::{Budget, Project, Prompt, destination, prices};
 
 const FORMAT: u64 = 1;
 const KEYS: &[&str] = &[
@@ -22,6 +22,7 @@ const KEYS: &[&str] = &[
     "models",
     "prices",
     "budgets",
+    "platform",
     "registry",
 ];
 const CONDITIONS: [&str; 4] = ["arn", "account", "system_hash", "template"];
@@ -37,6 +38,7 @@ pub fn read(files: &Files, table: PriceTable, prompts: BTreeMap<String, Prompt>)
         prompts,
         paging_environments: None,
         budgets: BTreeMap::new(),
+        platform: Vec::new(),
         registry: None,
     };
     if let Some(path) = path {
@@ -73,6 +75,7 @@ fn apply(root: Field, project: &mut Project) {
     }
     project.budgets =
         file.get("budgets").map(Field::entries).unwrap_or_default().into_iter().filter_map(budget).collect();
+    project.platform = destination::read_all(&file.block("platform", &["topic", "notify"]));
     project.registry = file.get("registry").and_then(|field| {
         field.parsed("a folder, bedrock or s3://BUCKET/PREFIX", "a folder is found from this file", |text| {
             text.parse().ok()
@@ -184,8 +187,8 @@ fn accounts(field: Field) -> BTreeMap<String, Labels> {
 }
 
 fn budget(team: Field) -> Option<(String, Budget)> {
-    let block = (!team.is_scalar()).then(|| team.block(&["monthly_usd", "topic"]));
-    let topic = block.as_ref().and_then(|block| block.get("topic")?.topic());
+    let block = (!team.is_scalar()).then(|| team.block(&["monthly_usd", "topic", "notify"]));
+    let destinations = block.as_ref().map(destination::read_all).unwrap_or_default();
     let amount = block.map_or(Some(team), |block| block.get("monthly_usd"));
     if amount.is_none() {
         team.error(format!("the budget of `{}` has no `monthly_usd`", team.name), "add it, in dollars");
@@ -197,5 +200,5 @@ fn budget(team: Field) -> Option<(String, Budget)> {
             .ok()
             .filter(|dollars: &f64| *dollars > 0.0 && dollars.is_finite())
     })?;
-    Some((team.name.to_owned(), Budget { monthly_usd, topic }))
+    Some((team.name.to_owned(), Budget { monthly_usd, destinations }))
 }

@@ -67,7 +67,8 @@ def test_a_crash_at_each_write(stack, takes_effect):
 
         is_repeated = takes_effect and crashed_at[victim:] == ["sns:Publish"]
         struck_off_late = not takes_effect and crashed_at[-2:] == ["sns:Publish", "s3:PutObject"]
-        pages = stack.mail()
+        # With enough writes to crash at, the first incidents have been idle for a day.
+        pages = [letter for letter in stack.mail() if not letter["Subject"].startswith("[seismo] Closed")]
         assert len(pages) == 1 + (is_repeated or struck_off_late), crashed_at
         assert len({page["MessageAttributes"]["incident"]["Value"] for page in pages}) == 1
         assert f"two-period/digest/1/{victim}" in stack.alarms()

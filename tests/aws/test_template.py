@@ -34,6 +34,8 @@ def exercise(stack):
     )
     waits = record("waits", None)
     waits["output"]["outputBodyS3Path"] = f"s3://{stack.ids['LogBucket']}/{FOLDER}/never"
+    stack.here.settings('platform: {notify: [{webhook: "secret:seismo/none"}]}')
+    stack.sync(topic=stack.owner_topic + "-deleted")
     stack.tick(0)
     stack.deliver(stack.put_log([*traffic("BB", stack.now), waits, {"torn": 1}, record("p", model=f"{arn}prompt/P:1")]))
     stack.tick(2)

@@ -108,6 +108,10 @@ def describe(service: str, region: str, method: str, target: str, headers: Any, 
     name = arguments.get("QueueUrl", "").split("/")[-1]
     if service == "ssm":
         name = "parameter" + (arguments.get("Name") or arguments["Names"][0])
+    if service == "secretsmanager":
+        name = f"secret:{arguments['SecretId']}-AbCdEf"
+    if service == "logs":
+        name = f"log-group:{arguments.get('logGroupName')}:log-stream:"
     return f"{service}:{headers['X-Amz-Target'].split('.')[-1]}", f"arn:aws:{service}:{here}:{name}", arguments
 
 

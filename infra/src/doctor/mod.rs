@@ -1,5 +1,6 @@
 //! Looks at each link from Bedrock to an owner's topic, and says how to fix those that are broken.
 
+mod destinations;
 mod finding;
 mod logging;
 mod running;

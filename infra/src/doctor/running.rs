@@ -8,12 +8,13 @@ use seismo_aws::sdk::call;
 use seismo_aws::{ArnPart, Aws, arn_part, cloudwatch, sqs};
 use seismo_model::format::{counted, minute};
 use seismo_pipeline::{State, mutes, staging};
-use seismo_project::Project;
+use seismo_project::{Destination, Project};
 use seismo_store::document::Damaged;
 use seismo_tables as tables;
 use seismo_tables::Tables;
 use wildmatch::WildMatch;
 
+use super::destinations::check_destinations;
 use super::finding::{Diagnosis, Finding, broken, diagnose, ok, warning};
 use crate::deployment::Deployment;
 
@@ -99,13 +100,10 @@ pub fn check_stack(
             ),
         }),
     );
-    let owner_topics = synced
-        .iter()
-        .flat_map(|project| project.prompts.values())
-        .filter_map(|prompt| prompt.owner.topic.as_ref());
-    let team_topics =
-        synced.iter().flat_map(|project| project.budgets.values()).filter_map(|budget| budget.topic.as_ref());
-    for arn in owner_topics.chain(team_topics).chain([&deployment.platform_topic]).collect::<BTreeSet<_>>() {
+    let destinations = synced.iter().flat_map(Project::all_destinations);
+    let topics =
+        destinations.filter_map(|own| if let Destination::Topic(arn) = own { Some(arn) } else { None });
+    for arn in topics.chain([&deployment.platform_topic]).collect::<BTreeSet<_>>() {
         add("topic", "sns:ListSubscriptionsByTopic and sns:GetTopicAttributes", topic(aws, deployment, arn));
     }
     add("own alarms", "cloudwatch:DescribeAlarms", own_alarms(aws, deployment));
@@ -113,6 +111,7 @@ pub fn check_stack(
         let found = format!("{prompt} is muted until {} UTC: {}", minute(mute.until), mute.reason);
         add("mute", "", Ok(warning(found, format!("End it with `seismo alarms unmute {prompt} {data}`."))));
     }
+    found.extend(check_destinations(aws, synced.as_ref().ok(), &state));
     Ok(found)
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, bail};
 use seismo_ingest::Bodies;
 use seismo_model::TimeRange;
+use seismo_notify::Cloud;
 use seismo_store::{S3Url, Store};
 
 use super::context::Context;
@@ -17,7 +18,7 @@ pub use seismo_aws::Aws;
 use seismo_aws::BedrockCatalog;
 use seismo_aws::LogBuckets;
 use seismo_aws::log_group_source;
-use seismo_infra::Deployment;
+use seismo_infra::{Deployment, OnAws};
 use seismo_ingest::Source;
 
 /// Work on S3 waits on the network, so it takes more threads than there are cores.
@@ -37,6 +38,16 @@ pub fn open_bucket(url: S3Url) -> Result<(Arc<dyn Store>, Aws)> {
 
 pub fn catalog(aws: Aws) -> Box<dyn Catalog> {
     Box::new(BedrockCatalog(move |_: &str, region: &str| aws.in_region(region)))
+}
+
+/// Secrets are read in the region of DATA's bucket, or else in the environment's.
+pub fn for_delivery(beside_data: Option<Aws>) -> impl Cloud {
+    let aws = beside_data.map(OnceLock::from).unwrap_or_default();
+    OnAws(move || aws.get_or_init(connect).clone())
+}
+
+pub fn has_stack(data: &Data) -> Result<bool> {
+    Ok(data.aws.is_some() && Deployment::read(data.store())?.is_some())
 }
 
 /// Logs and overflow bodies on AWS. Nothing connects until one is named.

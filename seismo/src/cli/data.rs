@@ -70,7 +70,7 @@ impl Data {
         self.project_noting(local, &screen::note)
     }
 
-    fn project_noting(&self, local: Project, note: &dyn Fn(String)) -> Result<Project> {
+    pub fn project_noting(&self, local: Project, note: &dyn Fn(String)) -> Result<Project> {
         let mut frozen = Frozen::read(self.store(), Frozen::IN_DATA)?;
         match self.registry.contracts(&local)? {
             Some(own) => frozen.merge(own),

@@ -1,5 +1,8 @@
 //! How a command ends.
 
+use seismo_model::nearest;
+use seismo_project::Project;
+
 #[derive(Clone, Copy)]
 pub enum Status {
     Done = 0,
@@ -18,4 +21,11 @@ pub struct Usage(String);
 
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
     Usage(message.into()).into()
+}
+
+/// `holder` says whose project it is.
+pub fn no_such_prompt(holder: &str, prompt: &str, project: &Project) -> anyhow::Error {
+    let guess = nearest(prompt, project.prompts.keys().map(String::as_str));
+    let guess = guess.map(|name| format!("; did you mean {name}?")).unwrap_or_default();
+    usage(format!("{holder} has no prompt named {prompt}{guess}"))
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use seismo_ingest::{Bodies, LocalLogs, Source};
 use seismo_model::TimeRange;
+use seismo_pipeline::staging::STAGING;
 use seismo_pipeline::{REJECTED, STATE};
 use seismo_project::{Frozen, PRICES_FILE};
 use seismo_store::S3Url;
@@ -41,6 +42,26 @@ pub struct BodyPlaces {
     remote: RemoteLogs,
 }
 
+impl BodyPlaces {
+    pub fn new(body_buckets: &[String], data: &Data) -> Result<Self> {
+        Ok(Self { local: LocalLogs::default(), remote: RemoteLogs::new(body_buckets, data)? })
+    }
+
+    /// Returns the input's sources if it is on AWS. Local inputs may overlap, so theirs are listed together.
+    pub fn add(&mut self, input: &Input, range: TimeRange, own_files: &[PathBuf]) -> Result<Vec<Source>> {
+        match input {
+            Input::Standard => Ok(Vec::new()),
+            Input::Local(path) => self.local.add(path, own_files).map(|()| Vec::new()),
+            Input::LogGroup(group) => Ok(vec![self.remote.group(group, range)?]),
+            Input::S3(url) => self.remote.objects(url, range),
+        }
+    }
+
+    pub fn local_sources(&self) -> Vec<Source> {
+        self.local.sources()
+    }
+}
+
 impl Bodies for BodyPlaces {
     fn open(&self, pointer: &str) -> io::Result<Option<Box<dyn Read + Send>>> {
         self.local.open(pointer)?.map_or_else(|| self.remote.open(pointer), |body| Ok(Some(body)))
@@ -55,18 +76,13 @@ pub fn gather(
     out: &Path,
     context: &Context,
 ) -> Result<(Vec<Source>, BodyPlaces)> {
-    let mut places = BodyPlaces { local: LocalLogs::default(), remote: RemoteLogs::new(body_buckets, data)? };
+    let mut places = BodyPlaces::new(body_buckets, data)?;
     let mut sources = Vec::new();
     let own_files = own_files(&context.project_folder, out);
     for input in inputs {
-        match input {
-            Input::Standard => {}
-            Input::Local(path) => places.local.add(path, &own_files)?,
-            Input::LogGroup(group) => sources.push(places.remote.group(group, range)?),
-            Input::S3(url) => sources.extend(places.remote.objects(url, range)?),
-        }
+        sources.extend(places.add(input, range, &own_files)?);
     }
-    sources.extend(places.local.sources());
+    sources.extend(places.local_sources());
     if inputs.iter().any(|input| matches!(input, Input::Standard)) {
         sources.push(Source {
             name: "-".into(),
@@ -79,10 +95,18 @@ pub fn gather(
 }
 
 /// The project and the tables may lie inside an input folder, and are not logs.
-fn own_files(project: &Path, data: &Path) -> Vec<PathBuf> {
+pub fn own_files(project: &Path, data: &Path) -> Vec<PathBuf> {
     let in_project = ["seismo.yaml", "seismo.yml", "prompts", PRICES_FILE].map(|name| project.join(name));
-    let in_data =
-        [INVOCATIONS, CALLER_HOURLY, DAMAGED, REJECTED, STATE, "project/files.json", Frozen::IN_DATA]
-            .map(|name| data.join(name));
+    let in_data = [
+        INVOCATIONS,
+        CALLER_HOURLY,
+        DAMAGED,
+        REJECTED,
+        STAGING,
+        STATE,
+        "project/files.json",
+        Frozen::IN_DATA,
+    ]
+    .map(|name| data.join(name));
     in_project.iter().chain(&in_data).filter_map(|path| fs::canonicalize(path).ok()).collect()
 }

@@ -17,6 +17,7 @@ mod forget;
 mod inputs;
 mod lint;
 mod loading;
+mod mute;
 #[cfg(feature = "aws")]
 mod operate;
 mod originals;
@@ -41,6 +42,8 @@ mod suggest;
 mod summary;
 #[cfg(feature = "aws")]
 mod sync;
+mod trial;
+mod watch;
 
 use std::io;
 use std::path::PathBuf;
@@ -85,6 +88,8 @@ enum Command {
     Demo(demo::Args),
     /// Load invocation logs into the tables, each call once
     Run(run::Args),
+    /// Follow logs as they arrive, and notify owners as a stack would, until stopped
+    Watch(watch::Args),
     /// Show cost, latency and pass rate
     Report(report::Args),
     /// List the calls behind a figure, newest first
@@ -129,6 +134,12 @@ enum Command {
 enum AlarmsCommand {
     /// Evaluate the rules over stored history, in event time
     Replay(replay::Args),
+    /// Send a trial message to each destination of a prompt's owner
+    Test(trial::Args),
+    /// Hold back a prompt's pages for a while
+    Mute(mute::Args),
+    /// End a mute
+    Unmute(mute::Target),
     #[cfg(feature = "aws")]
     #[command(flatten)]
     Stack(operate::AlarmsCommand),
@@ -169,10 +180,14 @@ fn dispatch(command: Command, context: &mut Context) -> Result<Status> {
     match command {
         Command::Demo(args) => demo::run(&args, context),
         Command::Run(args) => run::run(&args, context),
+        Command::Watch(args) => watch::run(&args, context),
         Command::Report(args) => report::run(&args, context),
         Command::Calls(args) => calls::run(&args, context),
         Command::Serve(args) => serve::run(args, context),
         Command::Alarms(AlarmsCommand::Replay(args)) => replay::run(&args, context),
+        Command::Alarms(AlarmsCommand::Test(args)) => trial::run(&args, context),
+        Command::Alarms(AlarmsCommand::Mute(args)) => mute::mute(&args, context),
+        Command::Alarms(AlarmsCommand::Unmute(target)) => mute::unmute(&target, context),
         #[cfg(feature = "aws")]
         Command::Alarms(AlarmsCommand::Stack(command)) => command.run(context),
         #[cfg(feature = "aws")]

@@ -7,6 +7,8 @@ use anyhow::Result;
 use seismo_attribution::Catalog;
 use seismo_ingest::{Bodies, Source};
 use seismo_model::TimeRange;
+use seismo_notify::Cloud;
+use seismo_pipeline::{Notification, Retry, Undelivered};
 use seismo_store::{S3Url, Store};
 
 use super::data::Data;
@@ -15,8 +17,30 @@ use super::exit::usage;
 #[derive(Clone)]
 pub enum Aws {}
 
+const LEFT_OUT: &str = "this build of seismo cannot reach AWS; build it without --no-default-features";
+
 fn left_out<T>() -> Result<T> {
-    Err(usage("this build of seismo cannot reach AWS; build it without --no-default-features"))
+    Err(usage(LEFT_OUT))
+}
+
+struct NoCloud;
+
+impl Cloud for NoCloud {
+    fn publish(&self, topic: &str, _: &Notification) -> Result<(), Undelivered> {
+        Err(Undelivered { cause: format!("{topic}: {LEFT_OUT}"), retry: Retry::OnceFixed })
+    }
+
+    fn secret(&self, _: &str) -> Result<Option<String>, Undelivered> {
+        Err(Undelivered { cause: LEFT_OUT.into(), retry: Retry::OnceFixed })
+    }
+}
+
+pub fn for_delivery(_: Option<Aws>) -> impl Cloud {
+    NoCloud
+}
+
+pub fn has_stack(_: &Data) -> Result<bool> {
+    Ok(false)
 }
 
 pub fn open_bucket(_: S3Url) -> Result<(Arc<dyn Store>, Aws)> {

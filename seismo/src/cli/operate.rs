@@ -1,20 +1,17 @@
-//! The commands that change a deployed stack: `redrive`, and `alarms plan`, `apply`, `mute` and `unmute`.
+//! The commands that change a deployed stack: `redrive`, and `alarms plan` and `apply`.
 
 use anyhow::Result;
 use seismo_aws::sqs;
 use seismo_infra::reconcile::{self, Plan};
-use seismo_infra::synced_project;
-use seismo_model::format::{counted, minute, quoted};
-use seismo_model::nearest;
+use seismo_model::format::counted;
 use seismo_pipeline::State;
-use seismo_pipeline::mutes::{self, Mute};
+use seismo_pipeline::mutes;
 use seismo_project::Project;
 use serde_json::json;
 
 use super::cloud::StackData;
 use super::context::Context;
 use super::exit::{Status, usage};
-use super::selection::Moment;
 use super::{doctor, screen};
 use super::{sources, sync};
 
@@ -48,10 +45,6 @@ pub enum AlarmsCommand {
     Plan(StackData),
     /// Reconcile a stack's CloudWatch alarms now, as its next run would
     Apply(StackData),
-    /// Hold back a prompt's pages for a while
-    Mute(MuteArgs),
-    /// End a mute
-    Unmute(UnmuteArgs),
 }
 
 impl AlarmsCommand {
@@ -59,30 +52,8 @@ impl AlarmsCommand {
         match self {
             Self::Plan(stack) => reconcile(stack, false, context),
             Self::Apply(stack) => reconcile(stack, true, context),
-            Self::Mute(args) => mute(args, context),
-            Self::Unmute(args) => unmute(args, context),
         }
     }
-}
-
-#[derive(clap::Args)]
-pub struct MuteArgs {
-    prompt: String,
-    /// When the mute ends: 4h (from now), 2026-12-01 or 2026-12-01T09:15Z
-    #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
-    until: Moment,
-    /// Shown in the alarms and by `seismo doctor`
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    reason: String,
-    #[command(flatten)]
-    stack: StackData,
-}
-
-#[derive(clap::Args)]
-pub struct UnmuteArgs {
-    prompt: String,
-    #[command(flatten)]
-    stack: StackData,
 }
 
 fn redrive(stack: &StackData, context: &mut Context) -> Result<Status> {
@@ -130,47 +101,5 @@ fn reconcile(stack: &StackData, apply: bool, context: &mut Context) -> Result<St
         if apply { "Made" } else { "Would make" },
         counted(plan.unchanged, "alarm")
     ));
-    Ok(Status::Done)
-}
-
-fn mute(args: &MuteArgs, context: &mut Context) -> Result<Status> {
-    let (now, prompt) = (context.clock.now(), &args.prompt);
-    let until = args.until.after(now);
-    if until <= now {
-        return Err(usage(format!("--until ({until}) is in the past")));
-    }
-    let data = args.stack.open(context)?;
-    let project = synced_project(data.store())?;
-    if !project.prompts.contains_key(prompt) {
-        let guess = nearest(prompt, project.prompts.keys().map(String::as_str))
-            .map(|name| format!("; did you mean {name}?"));
-        return Err(usage(format!("the stack has no prompt named {prompt}{}", guess.unwrap_or_default())));
-    }
-    mutes::set(data.store(), prompt, Some(&Mute { until, reason: args.reason.clone() }), now)?;
-    if context.json {
-        context.out.json(&json!({"prompt": prompt, "until": until, "reason": args.reason}))?;
-    } else {
-        context.out.line(format!("{prompt} is muted until {} UTC. If it is in alarm then, and its owner has not been told, they will be.", minute(until)));
-        context.out.line(format!(
-            "To end it sooner: seismo alarms unmute {} --data {}",
-            quoted(prompt),
-            args.stack.data
-        ));
-    }
-    Ok(Status::Done)
-}
-
-fn unmute(args: &UnmuteArgs, context: &mut Context) -> Result<Status> {
-    let was_muted =
-        mutes::set(args.stack.open(context)?.store(), &args.prompt, None, context.clock.now())?.is_some();
-    if context.json {
-        context.out.json(&json!({"prompt": args.prompt, "was_muted": was_muted}))?;
-    } else {
-        context.out.line(format!(
-            "{} {}.",
-            args.prompt,
-            if was_muted { "is no longer muted" } else { "was not muted" }
-        ));
-    }
     Ok(Status::Done)
 }

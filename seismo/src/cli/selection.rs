@@ -73,7 +73,6 @@ impl Moment {
             .ok_or("write the year first, like 2026-12-01 or 2026-12-01T09:15Z, or a length like 24h or 7d")
     }
 
-    #[cfg(feature = "aws")]
     pub fn after(self, now: Timestamp) -> Timestamp {
         match self {
             Self::At(at) => at,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use seismo_model::format::counted;
-use seismo_project::{FileSet, Project};
+use seismo_project::{Destination, FileSet, Project, SecretName};
 use seismo_store::document;
 use serde_json::json;
 
@@ -48,6 +48,13 @@ pub fn run(Args { dry_run, replace, stack }: &Args, context: &mut Context) -> Re
             return Err(usage(why));
         }
         screen::note(format!("warning: this would be refused: {why}"));
+    }
+    for destination in project.all_destinations() {
+        if let Destination::Service(_, SecretName::Variable(_)) = destination {
+            screen::note(format!(
+                "warning: a stack's functions have no variable for {destination}; name a secret:seismo/NAME instead"
+            ));
+        }
     }
     if before != project.files && !dry_run {
         project.sync_to(data.store())?;

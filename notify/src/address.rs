@@ -1,0 +1,57 @@
+//! What a destination's secret holds. None of it can be printed, and no error quotes it.
+
+use std::net::IpAddr;
+
+use hyper::Uri;
+use seismo_project::Service;
+use serde_json::{Map, Value};
+
+const PAGERDUTY_URL: &str = "https://events.pagerduty.com/v2/enqueue";
+const ROUTING_KEY_CHARS: usize = 32;
+
+pub struct Address {
+    pub url: Uri,
+    /// Empty but for PagerDuty.
+    pub routing_key: String,
+}
+
+impl Address {
+    /// An error completes "the secret".
+    pub fn parse(service: Service, secret: &str) -> Result<Self, &'static str> {
+        let secret = only_value(secret).unwrap_or_else(|| secret.to_owned());
+        let secret = secret.trim();
+        let (routing_key, url) = match service {
+            Service::Slack | Service::Teams | Service::Webhook => ("", secret),
+            Service::PagerDuty => {
+                let (key, url) = secret.split_once(char::is_whitespace).unwrap_or((secret, PAGERDUTY_URL));
+                if key.len() != ROUTING_KEY_CHARS || !key.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+                    return Err("does not begin with an integration key of 32 letters and digits");
+                }
+                (key, url.trim())
+            }
+        };
+        let not_a_url = "does not hold a URL that starts with https://";
+        let url: Uri = url.parse().map_err(|_| not_a_url)?;
+        match (url.scheme_str(), url.host()) {
+            (Some("https"), Some(_)) => {}
+            // A team's own receiver may be on a private network.
+            (Some("http"), Some(host)) if service == Service::Webhook || is_loopback(host) => {}
+            _ => return Err(not_a_url),
+        }
+        Ok(Self { url, routing_key: routing_key.into() })
+    }
+
+    pub fn contains(&self, text: &str) -> bool {
+        self.routing_key.contains(text) || self.url.to_string().contains(text)
+    }
+}
+
+/// The Secrets Manager console stores a secret as a JSON object unless it is told otherwise.
+fn only_value(secret: &str) -> Option<String> {
+    let members: Map<String, Value> = serde_json::from_str(secret).ok()?;
+    members.values().next().filter(|_| members.len() == 1)?.as_str().map(String::from)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}

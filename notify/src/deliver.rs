@@ -1,0 +1,134 @@
+//! Empties the outbox. Each destination has a thread, so that one which is down holds up no other.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use seismo_pipeline::{Notification, Outbox, Retry, State, Undelivered};
+use seismo_project::Destination;
+use seismo_store::Store;
+
+use crate::courier::Courier;
+
+/// No message is begun after this, so that a run ends well before its claims do.
+const TIME_FOR_A_RUN: Duration = Duration::from_secs(60);
+
+/// Is told of each attempt, and why it failed.
+pub type Report<'a> = &'a (dyn Fn(&Notification, Option<&Undelivered>) + Sync);
+
+pub struct Delivery<'a> {
+    pub courier: &'a Courier<'a>,
+    pub report: Report<'a>,
+    /// False once the caller must stop.
+    pub has_time: &'a (dyn Fn() -> bool + Sync),
+}
+
+/// One emptying of the outbox.
+struct Run<'a> {
+    delivery: &'a Delivery<'a>,
+    /// Locked, since the threads would only undo each other's conditional writes.
+    store: Mutex<&'a dyn Store>,
+    now: Timestamp,
+    started: Instant,
+}
+
+impl Delivery<'_> {
+    /// Sends all that is due, and returns the state with what is left. Only a crash or a lost answer between
+    /// sending a notification and recording that repeats it.
+    pub fn empty_outbox(&self, store: &dyn Store, now: Timestamp) -> Result<State> {
+        let run = Run { delivery: self, store: Mutex::new(store), now, started: Instant::now() };
+        let mut is_first_round = true;
+        // A failure in one round may give the next a message for the platform team.
+        loop {
+            let claim = |state: &mut State| {
+                Ok(if is_first_round || run.has_time() { state.outbox().claim(now) } else { Vec::new() })
+            };
+            let (state, queues) = State::update(store, claim)?;
+            if queues.is_empty() {
+                return Ok(state);
+            }
+            in_parallel(&queues, |queue| run.send_queue(queue)).into_iter().collect::<Result<()>>()?;
+            is_first_round = false;
+        }
+    }
+
+    /// For a message that is not kept in the outbox. Fails if it reached nobody, and so may be sent again.
+    pub fn send_now(&self, copies: &[Notification], platform: &[Destination]) -> Result<()> {
+        let outcomes = self.send_each(copies);
+        let mut has_arrived = outcomes.iter().any(Result::is_ok);
+        for (copy, outcome) in copies.iter().zip(outcomes) {
+            let (Err(why), false) = (outcome, copy.is_escalated) else { continue };
+            let escalation =
+                if has_arrived { copy.failure_notice(&why.cause) } else { copy.passed_on(&why.cause) };
+            has_arrived |= self.send_each(&escalation.for_platform(platform)).iter().any(Result::is_ok);
+        }
+        if !has_arrived {
+            bail!("the message reached neither its owner nor the platform team");
+        }
+        Ok(())
+    }
+
+    pub fn send_each(&self, copies: &[Notification]) -> Vec<Result<(), Undelivered>> {
+        in_parallel(copies, |copy| {
+            let outcome = self.courier.send(copy, self.has_time);
+            (self.report)(copy, outcome.as_ref().err());
+            outcome
+        })
+    }
+}
+
+impl Run<'_> {
+    fn has_time(&self) -> bool {
+        self.started.elapsed() < TIME_FOR_A_RUN && (self.delivery.has_time)()
+    }
+
+    fn record(&self, change: impl Fn(&mut Outbox)) -> Result<()> {
+        let store = self.store.lock();
+        let change = |state: &mut State| {
+            change(&mut state.outbox());
+            Ok(())
+        };
+        State::update(*store, change).map(drop)
+    }
+
+    fn send_queue(&self, queue: &[Notification]) -> Result<()> {
+        let mut left: Vec<&Notification> = queue.iter().collect();
+        while !left.is_empty() {
+            let notification = left.remove(0);
+            let outcome = self.delivery.courier.send(notification, &|| self.has_time());
+            let recorded = match &outcome {
+                Ok(()) => self.record(|outbox| outbox.delivered(notification)),
+                Err(why) => {
+                    let waits_too = |other: &mut &Notification| match why.retry {
+                        Retry::Never => false,
+                        // A recovery must not overtake its page.
+                        Retry::Later => other.incident == notification.incident,
+                        Retry::OnceFixed | Retry::After(_) => true,
+                    };
+                    let failed: Vec<_> =
+                        [notification].into_iter().chain(left.extract_if(.., waits_too)).collect();
+                    let at = self.now + self.started.elapsed();
+                    self.record(|outbox| failed.iter().for_each(|each| outbox.failed(each, why, at)))
+                }
+            };
+            (self.delivery.report)(notification, outcome.as_ref().err());
+            recorded?;
+            if !self.has_time() {
+                return self.record(|outbox| left.iter().for_each(|each| outbox.release(each)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads
+            .into_iter()
+            .map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

@@ -1,0 +1,125 @@
+//! The body that each service takes, within its limits, and with nothing in it read as markup.
+
+use seismo_pipeline::{Notification, NotificationKind};
+use seismo_project::Service;
+use serde_json::{Value, json};
+
+/// So that one long label leaves room for the lines after it.
+const LINE_CHARS: usize = 600;
+const SLACK_HEADER_CHARS: usize = 150;
+const SLACK_SECTION_CHARS: usize = 3000;
+const SLACK_BLOCKS: usize = 50;
+/// Teams takes 28 KB, and may count two bytes to a character.
+const TEAMS_LINES_BYTES: usize = 11_000;
+const PAGERDUTY_SUMMARY_BYTES: usize = 1024;
+const PAGERDUTY_FIELD_BYTES: usize = 255;
+
+pub fn body(service: Service, notification: &Notification, routing_key: &str) -> Value {
+    match service {
+        Service::Slack => slack(notification),
+        Service::Teams => teams(notification),
+        Service::PagerDuty => pagerduty(notification, routing_key),
+        Service::Webhook => notification.to_json(),
+    }
+}
+
+/// The start of `text` that fits, where `size` is the room that a character takes.
+fn cut(text: &str, limit: usize, size: fn(char) -> usize) -> String {
+    if text.chars().map(size).sum::<usize>() <= limit {
+        return text.to_owned();
+    }
+    let mut used = size('…');
+    let fits = |c: &char| {
+        used += size(*c);
+        used <= limit
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+fn short_lines(text: &str) -> Vec<String> {
+    text.lines().map(|line| cut(line, LINE_CHARS, char::len_utf16)).collect()
+}
+
+/// Slack reads mentions and links between `<` and `>`.
+fn slack_escaped(text: &str, limit: usize) -> String {
+    let size = |c: char| if matches!(c, '&' | '<' | '>') { "&amp;".len() } else { c.len_utf16() };
+    cut(text, limit, size).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn slack(notification: &Notification) -> Value {
+    let block = |kind: &str, text: &str, limit: usize| json!({"type": kind, "text": {"type": "plain_text", "text": slack_escaped(text, limit), "emoji": false}});
+    let mut blocks = vec![block("header", notification.title(), SLACK_HEADER_CHARS)];
+    let lines = short_lines(&notification.text);
+    for paragraph in lines.split(String::is_empty).filter(|paragraph| !paragraph.is_empty()) {
+        blocks.push(block("section", &paragraph.join("\n"), SLACK_SECTION_CHARS));
+    }
+    blocks.truncate(SLACK_BLOCKS);
+    json!({
+        // What a phone's notification shows.
+        "text": slack_escaped(notification.title(), SLACK_SECTION_CHARS),
+        "blocks": blocks,
+        "mrkdwn": false,
+        "unfurl_links": false,
+        "unfurl_media": false,
+    })
+}
+
+/// An Adaptive Card, for a Workflows webhook. A `TextBlock` would read Markdown, and a `TextRun` does not.
+fn teams(notification: &Notification) -> Value {
+    let color = match notification.kind {
+        NotificationKind::Page => "Attention",
+        NotificationKind::Recovery => "Good",
+        NotificationKind::Notice | NotificationKind::Release | NotificationKind::Test => "Default",
+    };
+    let title = cut(notification.title(), LINE_CHARS, char::len_utf8);
+    let heading =
+        json!({"type": "TextRun", "text": title, "weight": "Bolder", "size": "Medium", "color": color});
+    let mut body = vec![json!({"type": "RichTextBlock", "inlines": [heading]})];
+    let lines = short_lines(&notification.text);
+    let mut bytes = 0;
+    for paragraph in lines.split(String::is_empty) {
+        for (index, line) in paragraph.iter().enumerate() {
+            let spacing = if index == 0 { "Default" } else { "None" };
+            let block = json!({"type": "RichTextBlock", "spacing": spacing, "inlines": [{"type": "TextRun", "text": line}]});
+            let size = block.to_string().len();
+            if bytes + size <= TEAMS_LINES_BYTES {
+                bytes += size;
+                body.push(block);
+            }
+        }
+    }
+    let card = json!({
+        "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
+        "type": "AdaptiveCard",
+        "version": "1.4",
+        "msteams": {"width": "Full"},
+        "body": body,
+    });
+    json!({
+        "type": "message",
+        "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": null, "content": card}],
+    })
+}
+
+/// An event of the Events API v2.
+fn pagerduty(notification: &Notification, routing_key: &str) -> Value {
+    let mut event =
+        json!({"routing_key": routing_key, "dedup_key": notification.incident, "event_action": "resolve"});
+    let severity = match notification.kind {
+        NotificationKind::Recovery => return event,
+        NotificationKind::Page => "critical",
+        NotificationKind::Notice | NotificationKind::Release | NotificationKind::Test => "info",
+    };
+    let field = |text: &str| cut(text, PAGERDUTY_FIELD_BYTES, char::len_utf8);
+    let mut details = notification.to_json();
+    details["text"] = short_lines(&notification.text).join("\n").into();
+    event["event_action"] = "trigger".into();
+    event["client"] = "seismo".into();
+    event["payload"] = json!({
+        "summary": cut(notification.title(), PAGERDUTY_SUMMARY_BYTES, char::len_utf8),
+        "source": field(notification.about.name()),
+        "severity": severity,
+        "custom_details": details,
+    });
+    event
+}

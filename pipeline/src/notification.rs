@@ -1,0 +1,163 @@
+//! One message, for one destination, and how its delivery stands.
+
+use jiff::Timestamp;
+use seismo_alarms::SliceKey;
+use seismo_model::format::printable;
+use seismo_project::Destination;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use twox_hash::XxHash3_128;
+
+const MAX_SUBJECT_BYTES: usize = 99;
+const JSON_FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum NotificationKind {
+    Page,
+    #[default]
+    Notice,
+    Recovery,
+    Release,
+    Test,
+}
+
+impl NotificationKind {
+    /// A pager gets only what should wake somebody, and what resolves that.
+    pub fn suits(self, destination: &Destination) -> bool {
+        match self {
+            Self::Page | Self::Recovery | Self::Test => true,
+            Self::Notice | Self::Release => !destination.is_pager(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notification {
+    /// The same for an incident's page and its recovery.
+    pub incident: String,
+    pub kind: NotificationKind,
+    pub about: SliceKey,
+    title: Option<String>,
+    /// The title as SNS takes it.
+    pub subject: String,
+    pub text: String,
+    pub(crate) figures: Map<String, Value>,
+    /// With none, it goes to the stack's own topic, or to the output of `watch`.
+    #[serde(alias = "owner_topic")]
+    pub destination: Option<Destination>,
+    /// When the run that is sending it began to.
+    pub claimed_at: Option<Timestamp>,
+    pub attempts: u32,
+    pub failure: Option<Failure>,
+    /// The platform team has it, or has been told that it failed.
+    pub is_escalated: bool,
+    pub(crate) has_reached_others: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub since: Timestamp,
+    /// Never holds a secret.
+    pub cause: String,
+    pub retry_at: Timestamp,
+}
+
+/// `identity` tells an incident from every other of the deployment `sender`.
+pub(crate) fn incident_key(sender: &str, identity: &Value) -> String {
+    format!("{:032x}", XxHash3_128::oneshot(format!("{sender}{identity}").as_bytes()))
+}
+
+impl Notification {
+    pub(crate) fn new(
+        incident: String,
+        kind: NotificationKind,
+        about: SliceKey,
+        title: &str,
+        lines: &[String],
+    ) -> Self {
+        // SNS wants a subject in printable ASCII, of under 100 characters.
+        let ascii = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };
+        let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
+        Self {
+            kind,
+            about,
+            title: Some(printable(title)),
+            subject: format!("[seismo] {title}").chars().map(ascii).take(MAX_SUBJECT_BYTES).collect(),
+            text: format!("{text}Reference {incident}\n"),
+            incident,
+            ..Self::default()
+        }
+    }
+
+    /// The same in the copies for each destination.
+    pub fn id(&self) -> String {
+        format!("{}-{}", self.incident, self.kind)
+    }
+
+    pub fn title(&self) -> &str {
+        self.title.as_ref().unwrap_or(&self.subject)
+    }
+
+    /// What a webhook is sent, and what an SNS message has in its `json` attribute.
+    pub fn to_json(&self) -> Value {
+        let SliceKey { caller, environment, prompt, version } = &self.about;
+        let mut all = json!({
+            "format": JSON_FORMAT, "kind": self.kind, "incident": self.incident, "title": self.title(), "text": self.text,
+            "prompt": prompt, "version": version, "environment": environment, "caller": caller,
+        });
+        for (name, figure) in &self.figures {
+            if all.get(name).is_none() {
+                all[name] = figure.clone();
+            }
+        }
+        all
+    }
+
+    /// A copy that has yet to be tried.
+    pub fn to(&self, destination: Option<Destination>) -> Self {
+        Self { destination, claimed_at: None, attempts: 0, failure: None, ..self.clone() }
+    }
+
+    /// Copies for the owner's destinations, or for the platform team's if none of those suits it.
+    pub fn addressed(&self, owner: &[Destination], platform: &[Destination]) -> Vec<Self> {
+        let suited = owner.iter().filter(|destination| self.kind.suits(destination));
+        let copies: Vec<Self> = suited.map(|destination| self.to(Some(destination.clone()))).collect();
+        if copies.is_empty() { self.for_platform(platform) } else { copies }
+    }
+
+    pub fn for_platform(&self, platform: &[Destination]) -> Vec<Self> {
+        let suited = platform.iter().filter(|destination| self.kind.suits(destination)).cloned().map(Some);
+        let copy = |destination| Self { is_escalated: true, ..self.to(destination) };
+        [None].into_iter().chain(suited).map(copy).collect()
+    }
+
+    /// For the platform team, when it has reached none of its owner's destinations.
+    pub fn passed_on(&self, cause: &str) -> Self {
+        let plea = printable(&format!("Please pass this on. It did not reach its owner: {cause}"));
+        Self { text: format!("{}\n{plea}\n", self.text), ..self.clone() }
+    }
+
+    /// For the platform team, when its owner hears of it in some other way.
+    pub fn failure_notice(&self, cause: &str) -> Self {
+        let lines = [
+            format!("\"{}\" was not delivered: {cause}", self.title()),
+            "It was also sent elsewhere. Once this is fixed, `seismo alarms test PROMPT` tries it.".into(),
+        ];
+        let incident = incident_key(&self.id(), &json!(self.destination));
+        let title = "Notice: a destination is failing";
+        Self::new(incident, NotificationKind::Notice, self.about.clone(), title, &lines)
+    }
+
+    pub(crate) fn forget(&mut self, name: &str) {
+        self.about.caller.take_if(|caller| caller.as_str() == name);
+        let in_json = json!(name).to_string();
+        self.figures.retain(|_, figure| !figure.to_string().contains(&in_json));
+        for text in [&mut self.subject, &mut self.text].into_iter().chain(&mut self.title) {
+            *text = text.replace(name, "(forgotten)");
+        }
+    }
+}
