@@ -14,7 +14,7 @@ use seismo_sampler::{Contract, traits};
 use seismo_tables::Rows;
 
 /// Each step takes this many calls in turn, since the code of all steps does not fit the processor's cache.
-const CALLS_AT_ONCE: usize = 64;
+const CALLS_AT_ONCE: usize = 16;
 /// A call with more text than this is not held while others are read.
 const LARGE_CALL_BYTES: usize = 64 << 10;
 
