@@ -170,11 +170,11 @@ def test_a_silent_source_is_told_to_the_platform(watching, receivers):
 def test_nothing_is_decided_while_the_input_cannot_be_read(watching, receivers):
     watching.play("G")
     watching.log("BB")
-    with watching.running(closes_in=3):
+    with watching.running(closes_in=6):
         logs = watching.here.root / "logs"
         logs.rename(logs.with_name("away"))
         eventually(lambda: "cannot read logs" in watching.output())
-        time.sleep(3)
+        time.sleep(6)
         assert receivers.tried == []
         logs.with_name("away").rename(logs)
         eventually(lambda: receivers.kinds() == ["page"])

@@ -49,6 +49,18 @@ def test_a_stack_pages_and_resolves_and_its_sns_message_has_the_webhooks_json(st
     assert TOKEN not in (stack.here.root / "Tick.log").read_text()
 
 
+def test_a_day_without_calls_closes_an_incident_and_does_not_say_that_it_recovered(stack, receivers):
+    name_destinations(stack, store_secret(stack, receivers, "webhook"))
+    for periods in ("G", "BB"):
+        play(stack, periods)
+    stack.tick(23 * 12)
+    assert receivers.kinds() == ["page"]
+    stack.tick(13)
+    page, closing = receivers.bodies("webhook")
+    assert pick(closing, "kind", "incident", "ending") == ("recovery", page["incident"], "unwatched")
+    assert "may not have recovered" in closing["text"]
+
+
 def test_the_role_reads_no_other_secret(stack):
     def decision(name):
         arn = f"arn:aws:secretsmanager:us-east-1:{ACCOUNT}:secret:{name}-AbCdEf"
