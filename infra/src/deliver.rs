@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::label;
 use seismo_aws::Aws;
 use seismo_aws::sdk::AwsError;
-use seismo_notify::{Cloud, Courier, Delivery};
+use seismo_notify::{Cloud, Delivery, Dispatcher};
 use seismo_pipeline::{Notification, Retry, Undelivered};
 
 use seismo_store::Store;
@@ -84,6 +84,6 @@ fn delivering<R>(
         }
     };
     let cloud = OnAws(|| aws.clone());
-    let courier = Courier::new(&cloud, Some(&deployment.platform_topic));
-    work(&Delivery { courier: &courier, report: &report, has_time })
+    let dispatcher = Dispatcher::new(&cloud, Some(&deployment.platform_topic));
+    work(&Delivery { dispatcher: &dispatcher, report: &report, has_time })
 }

@@ -10,7 +10,7 @@ use seismo_pipeline::{Notification, Outbox, Retry, State, Undelivered};
 use seismo_project::Destination;
 use seismo_store::Store;
 
-use crate::courier::Courier;
+use crate::dispatcher::Dispatcher;
 
 /// No message is begun after this, so that a run ends well before its claims do.
 const TIME_FOR_A_RUN: Duration = Duration::from_secs(60);
@@ -19,7 +19,7 @@ const TIME_FOR_A_RUN: Duration = Duration::from_secs(60);
 pub type Report<'a> = &'a (dyn Fn(&Notification, Option<&Undelivered>) + Sync);
 
 pub struct Delivery<'a> {
-    pub courier: &'a Courier<'a>,
+    pub dispatcher: &'a Dispatcher<'a>,
     pub report: Report<'a>,
     /// False once the caller must stop.
     pub has_time: &'a (dyn Fn() -> bool + Sync),
@@ -72,7 +72,7 @@ impl Delivery<'_> {
 
     pub fn send_each(&self, copies: &[Notification]) -> Vec<Result<(), Undelivered>> {
         in_parallel(copies, |copy| {
-            let outcome = self.courier.send(copy, self.has_time);
+            let outcome = self.dispatcher.send(copy, self.has_time);
             (self.report)(copy, outcome.as_ref().err());
             outcome
         })
@@ -97,7 +97,7 @@ impl Run<'_> {
         let mut left: Vec<&Notification> = queue.iter().collect();
         while !left.is_empty() {
             let notification = left.remove(0);
-            let outcome = self.delivery.courier.send(notification, &|| self.has_time());
+            let outcome = self.delivery.dispatcher.send(notification, &|| self.has_time());
             let recorded = match &outcome {
                 Ok(()) => self.record(|outbox| outbox.delivered(notification)),
                 Err(why) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use seismo_aws::Aws;
 use seismo_model::format::{counted, minute};
-use seismo_notify::Courier;
+use seismo_notify::Dispatcher;
 use seismo_pipeline::{Notification, State};
 use seismo_project::{Destination, Project, SecretName};
 
@@ -49,7 +49,7 @@ fn secret(aws: &Aws, destination: &Destination, name: &SecretName) -> Finding {
         let fix = "This check needs secretsmanager:GetSecretValue.";
         return warning(format!("{destination} was not checked: {cause}"), fix);
     }
-    match Courier::new(&OnAws(|| aws.clone()), None).check(destination) {
+    match Dispatcher::new(&OnAws(|| aws.clone()), None).check(destination) {
         Ok(()) => ok(format!("{destination} is set; `seismo alarms test PROMPT` sends it a trial")),
         Err(why) => {
             broken(why.cause, format!("Store its URL or key as {name}, in the stack's account and region."))

@@ -1,7 +1,7 @@
 //! `seismo alarms test`
 
 use anyhow::Result;
-use seismo_notify::{Courier, Delivery};
+use seismo_notify::{Delivery, Dispatcher};
 use seismo_pipeline::{Notification, NotificationKind};
 use seismo_project::Destination;
 use serde_json::json;
@@ -39,17 +39,18 @@ pub fn run(Args { prompt, data }: &Args, context: &mut Context) -> Result<Status
     }
 
     let cloud = cloud::for_delivery(data.and_then(|data| data.aws));
-    let courier = Courier::new(&cloud, None);
+    let dispatcher = Dispatcher::new(&cloud, None);
     let trial = Notification::trial(prompt, context.clock.now());
     let mut copies = trial.addressed(destinations, &[]);
-    let outcomes = Delivery { courier: &courier, report: &|_, _| {}, has_time: &|| true }.send_each(&copies);
+    let outcomes =
+        Delivery { dispatcher: &dispatcher, report: &|_, _| {}, has_time: &|| true }.send_each(&copies);
     let mut results = Vec::new();
     let mut status = Status::Done;
     for (copy, mut outcome) in copies.iter_mut().zip(outcomes) {
         let is_pager = copy.destination.as_ref().is_some_and(Destination::is_pager);
         if is_pager && outcome.is_ok() {
             copy.kind = NotificationKind::Recovery;
-            outcome = courier.send(copy, &|| true);
+            outcome = dispatcher.send(copy, &|| true);
         }
         let name = copy.destination.as_ref().map(ToString::to_string).unwrap_or_default();
         let error = outcome.err().map(|why| why.cause);

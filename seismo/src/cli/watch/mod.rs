@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::{PERIOD_STEP, step_start};
-use seismo_notify::{Courier, Delivery};
+use seismo_notify::{Delivery, Dispatcher};
 use seismo_project::parse_duration;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -73,10 +73,10 @@ pub fn run(args: &Args, context: &Context) -> Result<Status> {
     }
 
     let cloud = cloud::for_delivery(data.aws.clone());
-    let courier = Courier::new(&cloud, None);
+    let dispatcher = Dispatcher::new(&cloud, None);
     let is_json = context.json;
     let report = move |notification: &_, failure: Option<&_>| output::attempt(notification, failure, is_json);
-    let delivery = Delivery { courier: &courier, report: &report, has_time: &has_time };
+    let delivery = Delivery { dispatcher: &dispatcher, report: &report, has_time: &has_time };
     let mut watcher = Watcher::start(args, context, inputs, data, local, &delivery)?;
     if args.once {
         watcher.poll()?;

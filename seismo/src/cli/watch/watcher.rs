@@ -150,7 +150,7 @@ impl<'a> Watcher<'a> {
         if destinations.is_empty() {
             screen::note("note: the project names no destination, so messages are only printed here");
         }
-        for why in destinations.into_iter().filter_map(|own| self.delivery.courier.check(own).err()) {
+        for why in destinations.into_iter().filter_map(|own| self.delivery.dispatcher.check(own).err()) {
             screen::note(format!("warning: {}", why.cause));
         }
     }

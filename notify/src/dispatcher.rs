@@ -25,14 +25,14 @@ pub trait Cloud: Sync {
     fn secret(&self, name: &str) -> Result<Option<String>, Undelivered>;
 }
 
-pub struct Courier<'a> {
+pub struct Dispatcher<'a> {
     cloud: &'a dyn Cloud,
     /// Takes what has no destination. With none, reporting it is all that is done.
     platform_topic: Option<&'a str>,
     last_sent: Mutex<BTreeMap<Destination, Instant>>,
 }
 
-impl<'a> Courier<'a> {
+impl<'a> Dispatcher<'a> {
     pub fn new(cloud: &'a dyn Cloud, platform_topic: Option<&'a str>) -> Self {
         Self { cloud, platform_topic, last_sent: Mutex::default() }
     }
