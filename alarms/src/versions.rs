@@ -53,7 +53,7 @@ pub struct Version {
     watch: Watch,
     /// The steps so far of a period that has not ended.
     unfinished: Counts,
-    /// Whether its last period was past a limit. The sequential rule stays in alarm for a while after trouble ends.
+    /// Whether its last period with calls was past a limit. The sequential rule stays in alarm for a while after trouble ends.
     looks_bad: bool,
     /// The steps since its last call, and the calls that the prompt's other versions have had in them.
     passed_over: (u32, u64),
@@ -208,8 +208,10 @@ impl Versions {
 
 impl Version {
     fn close_period(&mut self, settings: &Settings, end: Timestamp, learned: &mut Learned) -> Vec<Event> {
-        self.looks_bad =
-            Rule::ALL.iter().any(|rule| rule.looks_healthy(settings, self.unfinished) == Some(false));
+        if self.unfinished.calls > 0 {
+            self.looks_bad =
+                Rule::ALL.iter().any(|rule| rule.looks_healthy(settings, self.unfinished) == Some(false));
+        }
         let mut changes = self.watch.step(settings, end, std::mem::take(&mut self.unfinished), learned);
         if self.passed_over.0 >= REPLACED_AFTER.0 && self.passed_over.1 >= REPLACED_AFTER.1 {
             changes.extend(self.watch.replace());

@@ -134,7 +134,7 @@ fn any_schedule_leaves_the_tables_of_an_undisturbed_run() {
     let check = |seed| {
         let (store, dealt) = play_seed(&world, seed);
         assert_eq!(contents(store.clone()).unwrap(), expected, "seed {seed}");
-        // Nobody is paged if the calls arrive after their period is decided, or no tick gets through until they have stopped.
+        // Calls that arrive after their period is decided page nobody.
         let pages = paged(&*store).unwrap();
         assert!(pages.is_empty() || pages == ["broken"], "seed {seed} paged {pages:?}");
         (dealt, pages.len())
@@ -145,7 +145,7 @@ fn any_schedule_leaves_the_tables_of_an_undisturbed_run() {
     outcomes.iter().flat_map(|(dealt, _)| dealt).for_each(|fate| *fates.entry(*fate).or_default() += 1);
     let paging: usize = outcomes.iter().map(|(_, pages)| pages).sum();
     eprintln!("{} schedules, of which {paging} paged; writes: {fates:?}", outcomes.len());
-    assert!(outcomes.len() < 100 || paging * 2 > outcomes.len());
+    assert!(outcomes.len() < 100 || paging * 10 > outcomes.len() * 8);
 }
 
 #[test]
