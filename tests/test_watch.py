@@ -32,7 +32,7 @@ def test_it_pages_when_a_period_closes_as_a_replay_does_and_not_again_after_a_ki
     assert len(stored(watching)) == 18 * 20
 
 
-@pytest.mark.parametrize(("history", "kinds"), [("BBB" + "G" * 12, []), ("BBB---", []), ("GGBBB", ["page"])])
+@pytest.mark.parametrize(("history", "kinds"), [("BBB" + "G" * 12, []), ("BBB---", ["page"]), ("GGBBB", ["page"])])
 def test_a_first_start_pages_only_for_what_is_still_wrong(watching, receivers, history, kinds):
     watching.here.write("logs/last-year.jsonl", lines(traffic("BBBB", watching.now - timedelta(days=400))))
     assert watching.play(history).stdout.count("UTC  ") == len(kinds)
@@ -44,6 +44,56 @@ def test_the_first_logs_may_be_copied_in_after_the_start(watching, receivers):
     watching.play("--")
     watching.now -= 2 * STEP
     watching.play("BB")
+    assert receivers.kinds() == ["page"]
+
+
+def test_history_that_is_copied_in_file_by_file_is_judged_whole(watching, receivers):
+    watching.log("GG")
+    rest = lines(traffic("GGBBBB", watching.now))
+    watching.now += 6 * STEP
+    with watching.running():
+        eventually(lambda: (watching.here.root / "data/state/alarms.json").exists())
+        watching.here.write("logs/rest.jsonl", rest)
+        eventually(lambda: receivers.kinds() == ["page"])
+
+
+def test_a_job_that_fails_and_ends_between_two_polls_pages(watching, receivers):
+    watching.play("GGGG")
+    watching.play("BBBB--")
+    assert receivers.kinds() == ["page"]
+
+
+def test_since_leaves_no_gap_after_a_restart(watching):
+    watching.log("GG")
+    watching.once("--since", (watching.now - STEP).isoformat())
+    watching.log("GGG")
+    watching.once("--since", "1m")
+    assert len(stored(watching)) == 4 * 20
+
+
+def test_under_cron_a_lasting_trouble_is_told_once_and_a_broken_project_stops_no_page(watching, receivers):
+    watching.platform("webhook-platform")
+    watching.play("GG")
+    watching.here.write("prompts/other/prompt.yaml", "checks: {jsno: true}")
+    assert "jsno" in watching.play("BB", status=1).stderr
+    assert receivers.kinds() == ["page"]
+    watching.age_troubles()
+    watching.play("B", status=1)
+    watching.play("B", status=1)
+    (notice,) = receivers.bodies("webhook-platform")
+    assert "jsno" in notice["text"]
+
+
+def test_under_cron_an_input_that_cannot_be_read_holds_decisions_back_only_for_a_while(watching, receivers):
+    other = watching.here.root / "other"
+    other.mkdir()
+    watching.inputs.append("other")
+    watching.play("GG")
+    (other / "loop").symlink_to("loop")
+    watching.play("BB", status=1)
+    assert receivers.tried == []
+    watching.age_troubles()
+    watching.once(status=1)
     assert receivers.kinds() == ["page"]
 
 

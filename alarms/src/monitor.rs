@@ -51,6 +51,15 @@ impl Monitor {
         self.signals.paging()
     }
 
+    /// Whether any owner has been told of trouble that is not over.
+    pub fn has_paged(&self) -> bool {
+        let incidents = self.versions().iter().filter_map(|version| version.incident.as_ref());
+        incidents
+            .map(|incident| incident.owner_told)
+            .chain(self.paging_notices().map(|(_, told)| told))
+            .any(|told| told)
+    }
+
     /// Drops every metadata value, and every hash of a request. What they showed is soon learned again.
     pub fn forget_slices(&mut self) {
         self.signals.forget_slices();

@@ -29,10 +29,12 @@ const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(1);
 const BODY_WAIT: SignedDuration = SignedDuration::from_mins(15);
 const REJECTED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 
-/// It only saves work, since reading a source again adds no call twice.
+/// Losing it only makes work, since reading a source again adds no call twice.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
+    /// The first start's `--since`. A length, counted again from a restart, would leave a gap.
+    since: Option<Timestamp>,
     /// The identities of the listed sources that have nothing more to give.
     finished: BTreeSet<String>,
     /// By input, when it was last read whole.
@@ -88,9 +90,16 @@ pub(crate) fn was_watched(store: &dyn Store) -> Result<bool> {
 }
 
 impl Follower {
-    pub fn resume(store: &dyn Store) -> Result<Self> {
+    /// Calls before `since` are left out, if this is the first start.
+    pub fn resume(store: &dyn Store, since: Option<Timestamp>) -> Result<Self> {
         let saved: Progress = document::read(store, KEY)?.unwrap_or_default();
-        Ok(Self { progress: saved.clone(), saved, unfinished: HashMap::new() })
+        let since =
+            if saved.read_through.is_empty() && saved.finished.is_empty() { since } else { saved.since };
+        Ok(Self { progress: Progress { since, ..saved.clone() }, saved, unfinished: HashMap::new() })
+    }
+
+    pub fn range(&self) -> TimeRange {
+        TimeRange { since: self.progress.since, until: None }
     }
 
     pub fn save(&mut self, store: &dyn Store) -> Result<()> {

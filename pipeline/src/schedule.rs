@@ -44,21 +44,24 @@ impl Decider<'_> {
     }
 
     /// For `watch`, until it has decided a call: learns from the recent past, and tells nobody of it.
-    /// `catch_up` then pages for what is wrong still.
-    pub fn start_from_history(&self) -> Result<()> {
+    /// `catch_up` then pages for what is wrong still. With `has_grown`, it learns that past again, unless it has paged.
+    pub fn start_from_history(&self, has_grown: bool) -> Result<()> {
         // A budget's notice is given once a month, and would be used up here.
         let policy = Policy { caps: self.caps, budgets: Default::default(), ..self.project.policy() };
         let range = TimeRange { since: Some(self.closed - HISTORY_LEARNED), until: None };
         let recent = Selection { range, ..Selection::default() };
         let learn = |state: &mut State| {
-            if state.last_call_at.is_none() {
-                let mut monitor = Monitor::default();
-                let decided =
-                    evaluate(self.tables, &policy, &recent, &mut monitor, Until::Closed(self.closed))?;
-                if decided.last_call_at.is_some() {
-                    (state.monitor, state.last_call_at) = (monitor, decided.last_call_at);
-                    state.spending_corrected = None;
-                }
+            let until = match (state.last_call_at, state.monitor.decided_through) {
+                (None, _) => self.closed,
+                (Some(_), Some(through)) if has_grown && !state.monitor.has_paged() => through,
+                (Some(_), _) => return Ok(()),
+            };
+            let mut monitor = Monitor::default();
+            let decided = evaluate(self.tables, &policy, &recent, &mut monitor, Until::Closed(until))?;
+            if decided.last_call_at.is_some() {
+                monitor.spending = std::mem::take(&mut state.monitor.spending);
+                (state.monitor, state.last_call_at) = (monitor, decided.last_call_at);
+                state.spending_corrected = None;
             }
             Ok(())
         };

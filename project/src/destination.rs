@@ -9,6 +9,7 @@ use super::field::{Block, Field};
 
 const VARIABLE_PREFIX: &str = "SEISMO_";
 const SECRET_PREFIX: &str = "seismo/";
+const HOW_TO_WRITE: &str = "write it like {slack: \"env:SEISMO_TEAM_SLACK\"}; an SNS topic goes in `topic`";
 /// Secrets Manager's own limit.
 const MAX_NAME_BYTES: usize = 512;
 
@@ -108,6 +109,9 @@ pub fn read_all(block: &Block) -> Vec<Destination> {
     let mut destinations: Vec<_> = topic.map(Destination::Topic).into_iter().collect();
     let Some(notify) = block.get("notify") else { return destinations };
     let items = if notify.is_scalar() { vec![notify] } else { notify.list() };
+    let (bare, items): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.is_scalar());
+    bare.into_iter()
+        .for_each(|item| item.error("an entry of `notify` must name a service and its secret", HOW_TO_WRITE));
     for entry in items.into_iter().flat_map(Field::entries) {
         match read(entry) {
             Some(destination) if destinations.contains(&destination) => {
@@ -124,7 +128,7 @@ fn read(entry: Field) -> Option<Destination> {
     let Ok(service) = entry.name.parse::<Service>() else {
         entry.error(
             format!("an entry of `notify` must be one of {}", Service::VARIANTS.join(", ")),
-            "write it like {slack: \"env:SEISMO_TEAM_SLACK\"}; an SNS topic goes in `topic`",
+            HOW_TO_WRITE,
         );
         return None;
     };
@@ -134,7 +138,7 @@ fn read(entry: Field) -> Option<Destination> {
             format!(
                 "`{service}` must name a secret, as env:{VARIABLE_PREFIX}NAME or secret:{SECRET_PREFIX}NAME"
             ),
-            "keep the URL or key itself out of the project, and replace it if it has been committed",
+            "the name needs that prefix; if this is the URL or key itself, take it out, and replace it if it has been committed",
         );
     }
     Some(Destination::Service(service, secret?))

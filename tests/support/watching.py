@@ -85,6 +85,13 @@ class Watching:
                 failure |= {"retry_at": failure["since"], "since": since or failure["since"]}
         path.write_text(json.dumps(state))
 
+    def age_troubles(self) -> None:
+        path = self.here.root / "data/state/watch-troubles.json"
+        state = json.loads(path.read_text())
+        for trouble in state["content"].values():
+            trouble["since"] = (datetime.now(UTC) - 4 * STEP).isoformat()
+        path.write_text(json.dumps(state))
+
     def assert_no_leak(self, output: str) -> None:
         stored = [path.read_text() for path in (self.here.root / "data").rglob("*.json")]
         assert not any(TOKEN in text for text in [output, *stored])

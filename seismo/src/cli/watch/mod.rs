@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::{PERIOD_STEP, step_start};
 use seismo_notify::{Delivery, Dispatcher};
-use seismo_project::parse_duration;
+use seismo_project::{Project, parse_duration};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::context::Context;
@@ -61,8 +61,7 @@ fn length(text: &str) -> Result<SignedDuration, &'static str> {
 pub fn run(args: &Args, context: &Context) -> Result<Status> {
     let is_stopping = stop_on_signals()?;
     let has_time = || !is_stopping.load(Ordering::Relaxed);
-    let local = context.project()?;
-    let inputs = Inputs::parse(args, context.clock.now())?;
+    let inputs = Inputs::parse(args)?;
     let every = args.every.unwrap_or(inputs.usual_interval());
     let data = Data::create(&args.out, context)?;
     if cloud::has_stack(&data)? {
@@ -71,6 +70,12 @@ pub fn run(args: &Args, context: &Context) -> Result<Status> {
             args.out
         )));
     }
+
+    let local = match (context.project(), Project::kept_files(data.store())?) {
+        // One team's typo must not stop everyone's pages. Each poll reports it.
+        (Err(_), kept) if !kept.is_empty() => Project::from_files(&kept)?,
+        (local, _) => local?,
+    };
 
     let cloud = cloud::for_delivery(data.aws.clone());
     let dispatcher = Dispatcher::new(&cloud, None);

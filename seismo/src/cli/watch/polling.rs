@@ -25,8 +25,6 @@ const SHORT_LOOK_BACK: SignedDuration = SignedDuration::from_mins(15);
 pub struct Inputs<'a> {
     args: &'a Args,
     named: Vec<(&'a str, Input<'a>)>,
-    /// From `--since`.
-    pub range: TimeRange,
 }
 
 pub struct Listing {
@@ -37,7 +35,7 @@ pub struct Listing {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn parse(args: &'a Args, now: Timestamp) -> Result<Self> {
+    pub fn parse(args: &'a Args) -> Result<Self> {
         let mut named = Vec::new();
         for name in &args.inputs {
             let input = Input::parse(name)?;
@@ -53,8 +51,8 @@ impl<'a> Inputs<'a> {
             }
             named.push((name.as_str(), input));
         }
-        let range = TimeRange { since: args.since.map(|since| since.before(now)), until: None };
-        Ok(Self { args, named, range })
+
+        Ok(Self { args, named })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
@@ -83,7 +81,7 @@ impl<'a> Inputs<'a> {
         for (name, input) in &self.named {
             let hour = |at: Timestamp| at.as_second() / 3600;
             let since = match (follower.read_through(name), input) {
-                (None, _) => self.range.since.unwrap_or(now - FIRST_START_READS),
+                (None, _) => follower.range().since.unwrap_or(now - FIRST_START_READS),
                 (Some(at), Input::LogGroup(_)) if hour(at) == hour(now) => {
                     at - self.args.lateness - SHORT_LOOK_BACK
                 }

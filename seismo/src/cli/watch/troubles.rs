@@ -1,62 +1,83 @@
 //! What keeps `watch` from its work, and since when. A stack has CloudWatch alarms for this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
+use seismo_store::{Store, document};
+use serde::{Deserialize, Serialize};
 
 use crate::cli::screen;
 
+const KEY: &str = "state/watch-troubles.json";
 /// As for a stack's heartbeat.
 const LASTING_AFTER: SignedDuration = SignedDuration::from_mins(15);
 const SHOWN: usize = 5;
 
-#[derive(Default)]
+/// The causes, by the kind of work that failed.
+pub type Failures = BTreeMap<String, Vec<String>>;
+
 pub struct Troubles {
-    /// By what is failing.
+    failures: Failures,
+    /// Stored, since under cron each poll is a new process.
     current: BTreeMap<String, Trouble>,
+    saved: BTreeMap<String, Trouble>,
 }
 
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Trouble {
     since: Timestamp,
-    cause: String,
     is_announced: bool,
 }
 
 impl Troubles {
+    pub fn resume(store: &dyn Store) -> Result<Self> {
+        let saved: BTreeMap<_, _> = document::read(store, KEY)?.unwrap_or_default();
+        Ok(Self { failures: Failures::new(), current: saved.clone(), saved })
+    }
+
+    pub fn save(&mut self, store: &dyn Store) -> Result<()> {
+        if self.current != self.saved {
+            document::write(store, KEY, &self.current)?;
+            self.saved = self.current.clone();
+        }
+        Ok(())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.current.is_empty()
     }
 
-    /// Whether it began so lately that it may pass.
-    pub fn is_recent(&self, what: &str, now: Timestamp) -> bool {
-        self.current.get(what).is_none_or(|trouble| now < trouble.since + LASTING_AFTER)
+    pub fn has_lasted(&self, work: &str, now: Timestamp) -> bool {
+        self.current.get(work).is_some_and(|trouble| now >= trouble.since + LASTING_AFTER)
     }
 
     /// Takes all that one poll found, and prints what has changed.
-    pub fn replace(&mut self, found: BTreeMap<String, String>, now: Timestamp) {
+    pub fn replace(&mut self, found: Failures, now: Timestamp) {
         if found.is_empty() && !self.current.is_empty() {
             screen::note("working again");
         }
-        self.current.retain(|what, _| found.contains_key(what));
-        let new = found.iter().filter(|(what, _)| !self.current.contains_key(*what));
-        new.take(SHOWN).for_each(|(_, cause)| screen::note(format!("warning: {cause}")));
-        for (what, cause) in found {
-            self.current.entry(what).or_insert(Trouble { since: now, cause, is_announced: false });
+        let known: BTreeSet<&String> = self.failures.values().flatten().collect();
+        let causes: BTreeSet<&String> = found.values().flatten().collect();
+        causes.difference(&known).take(SHOWN).for_each(|cause| screen::note(format!("warning: {cause}")));
+        self.current.retain(|work, _| found.contains_key(work));
+        for work in found.keys() {
+            self.current.entry(work.clone()).or_insert(Trouble { since: now, is_announced: false });
         }
+        self.failures = found;
     }
 
-    /// The causes that the platform team should hear of now. While one lasts, they hear of no more.
+    /// The causes that the platform team should hear of now. They hear once of each kind of work.
     pub fn take_lasting(&mut self, now: Timestamp) -> Vec<String> {
-        if self.current.values().any(|trouble| trouble.is_announced) {
-            return Vec::new();
+        let mut causes = BTreeSet::new();
+        for (work, trouble) in &mut self.current {
+            if !trouble.is_announced && now >= trouble.since + LASTING_AFTER {
+                trouble.is_announced = true;
+                causes.extend(self.failures.get(work).into_iter().flatten().take(SHOWN).cloned());
+            }
         }
-        let mut causes = Vec::new();
-        for trouble in self.current.values_mut().filter(|trouble| now >= trouble.since + LASTING_AFTER) {
-            trouble.is_announced = true;
-            causes.push(trouble.cause.clone());
-        }
-        causes.truncate(SHOWN);
-        causes
+        causes.into_iter().collect()
     }
 }
 
@@ -66,14 +87,16 @@ mod tests {
 
     #[test]
     fn a_trouble_is_announced_once_when_it_has_lasted_and_again_only_after_it_has_passed() {
-        let mut troubles = Troubles::default();
-        let mut announced = Vec::new();
+        let (store, mut announced) = (seismo_store::testing::Memory::default(), Vec::new());
         for minute in 0..60 {
+            let mut troubles = Troubles::resume(&store).unwrap();
             let now = Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute);
-            let found = (minute != 30).then(|| ("bucket".to_owned(), "denied".to_owned()));
+            let found =
+                (minute != 30).then(|| ("reading".to_owned(), vec![format!("log {minute} is denied")]));
             troubles.replace(found.into_iter().collect(), now);
-            assert_eq!(troubles.is_recent("bucket", now), !matches!(minute, 15..30 | 46..));
+            assert_eq!(troubles.has_lasted("reading", now), matches!(minute, 15..30 | 46..));
             announced.extend(troubles.take_lasting(now).iter().map(|_| minute));
+            troubles.save(&store).unwrap();
         }
         assert_eq!(announced, [15, 46]);
     }

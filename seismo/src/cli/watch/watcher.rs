@@ -17,7 +17,7 @@ use seismo_tables::Purpose;
 
 use super::Args;
 use super::polling::{Inputs, Listing};
-use super::troubles::Troubles;
+use super::troubles::{Failures, Troubles};
 use crate::cli::context::Context;
 use crate::cli::data::Data;
 use crate::cli::screen;
@@ -26,9 +26,8 @@ use crate::cli::screen;
 const COMMITS_AT_ONCE_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// An editor, or Git, may be halfway through a change.
 const PROJECT_SETTLES_IN: Duration = Duration::from_secs(1);
-
-/// The causes, by what failed.
-type Failures = BTreeMap<String, String>;
+/// All logs that cannot be read are one trouble, so that a run of them cannot hold decisions back for ever.
+const READING: &str = "reading";
 
 pub struct Watcher<'a> {
     args: &'a Args,
@@ -43,6 +42,9 @@ pub struct Watcher<'a> {
     follower: Follower,
     troubles: Troubles,
     started_at: Timestamp,
+    is_first_start: bool,
+    /// Old logs may still be being copied in, soon after a first start.
+    has_history_grown: bool,
     has_polled: bool,
     data_opened_at: Timestamp,
     /// The end of the newest period that this process has decided.
@@ -70,8 +72,13 @@ impl<'a> Watcher<'a> {
         let name = format!("watch-{}", hash_key(data.store())?.short_of_text("watch"));
         let watcher = Self {
             sender: Sender { name, data: quoted(&args.out), dashboard_url: None },
-            follower: Follower::resume(data.store())?,
-            troubles: Troubles::default(),
+            follower: Follower::resume(
+                data.store(),
+                args.since.map(|since| since.before(context.clock.now())),
+            )?,
+            troubles: Troubles::resume(data.store())?,
+            is_first_start: State::read(data.store())?.last_call_at.is_none(),
+            has_history_grown: false,
             started_at: context.clock.now(),
             has_polled: false,
             data_opened_at: context.clock.now(),
@@ -118,8 +125,13 @@ impl<'a> Watcher<'a> {
         }
         // A period is decided from all its rows. But one bad object or input must not stop every page for good.
         let is_blind = self.inputs.names().all(|input| unread.contains_key(input));
-        let may_decide = !is_blind && !unread.keys().any(|source| self.troubles.is_recent(source, now));
-        failures.extend(unread);
+        let may_decide = unread.is_empty() || (!is_blind && self.troubles.has_lasted(READING, now));
+        if is_blind {
+            failures.insert("listing".into(), unread.values().cloned().collect());
+        }
+        if !unread.is_empty() {
+            failures.insert(READING.into(), unread.into_values().collect());
+        }
 
         let outcome =
             self.commit(closed).and_then(|()| if may_decide { self.decide(closed) } else { Ok(()) });
@@ -130,6 +142,8 @@ impl<'a> Watcher<'a> {
         note(&mut failures, "notifying", self.deliver());
         self.troubles.replace(failures, now);
         self.announce_troubles(now);
+        // DATA itself may be the trouble, which is then known to this process alone.
+        let _ = self.troubles.save(self.data.store());
         Ok(())
     }
 
@@ -182,7 +196,7 @@ impl<'a> Watcher<'a> {
     }
 
     /// Returns the inputs and sources that could not be read.
-    fn read(&mut self, now: Timestamp) -> Result<Failures> {
+    fn read(&mut self, now: Timestamp) -> Result<BTreeMap<String, String>> {
         let Listing { sources, bodies, mut failures } =
             self.inputs.list(&self.follower, &self.data, self.context, now)?;
         if failures.is_empty() {
@@ -193,7 +207,7 @@ impl<'a> Watcher<'a> {
             pipeline: Pipeline { project: &self.project, models: &self.data.models, key },
             tables: &self.data.tables,
             bodies: &bodies,
-            range: self.inputs.range,
+            range: self.follower.range(),
             now,
             is_last: self.args.once,
             has_time: self.delivery.has_time,
@@ -227,6 +241,11 @@ impl<'a> Watcher<'a> {
         let drained = staging::drain_for(Purpose::Load, tables, clock, Timestamp::MAX)?;
         self.has_staged = false;
         let added: u64 = drained.added_by_minute.values().sum();
+        let first_minute = drained.added_by_minute.keys().next().copied();
+        let is_past = first_minute
+            .zip(self.decided_through)
+            .is_some_and(|(first, through)| first * 60 < through.as_second());
+        self.has_history_grown |= self.is_first_start && is_early && is_past;
         if added > 0 {
             screen::note(format!("{} UTC  loaded {}", minute(clock.now()), counted(added, "call")));
         }
@@ -249,7 +268,8 @@ impl<'a> Watcher<'a> {
             caps: Caps::default(),
             closed,
         };
-        decider.start_from_history()?;
+        decider.start_from_history(self.has_history_grown)?;
+        self.has_history_grown = false;
         decider.catch_up(self.delivery.has_time)?;
         self.decided_through = Some(closed);
         Ok(())
@@ -283,6 +303,6 @@ impl<'a> Watcher<'a> {
 
 fn note(failures: &mut Failures, doing: &str, outcome: Result<()>) {
     if let Err(cause) = outcome {
-        failures.insert(doing.into(), format!("{doing}: {cause:#}"));
+        failures.entry(doing.into()).or_default().push(format!("{doing}: {cause:#}"));
     }
 }
