@@ -141,13 +141,22 @@ def test_a_refused_page_is_not_sent_again_and_opens_and_resolves_at_the_platform
     watching.owner("slack")
     watching.platform("pagerduty-platform")
     receivers.script = failing("slack", refusal)
-    watching.play("BB")
+    watching.play("BB", status=1)
     watching.play("B")
     assert [post.service for post in receivers.tried] == ["slack", "pagerduty-platform"]
     text = receivers.bodies("pagerduty-platform")[0]["payload"]["custom_details"]["text"]
     assert f"did not reach its owner: slack env:SEISMO_SLACK: it answered {said}" in text
-    watching.play(RECOVERS)
+    watching.play(RECOVERS, status=1)
     assert receivers.kinds("pagerduty-platform")[:2] == ["trigger", "resolve"]
+
+
+@pytest.mark.parametrize(("refuses", "woken"), [("pagerduty", ["trigger"]), ("slack", [])])
+def test_a_page_that_reached_only_chat_wakes_the_platform(watching, receivers, refuses, woken):
+    watching.owner("slack", "pagerduty")
+    watching.platform("pagerduty-platform")
+    receivers.script = failing(refuses, Reply(400))
+    watching.play("BB", status=1)
+    assert receivers.kinds("pagerduty-platform") == woken
 
 
 def test_a_destination_that_hangs_holds_back_no_other(watching, receivers):
@@ -198,7 +207,7 @@ def test_a_page_waits_a_day_for_a_missing_secret(watching, receivers):
     assert "Please pass this on" in watching.play("BB", status=1).stdout
     watching.here.environment["SEISMO_WEBHOOK"] = url
     watching.age_outbox(since=ago(hours=25))
-    watching.once()
+    watching.once(status=1)
     assert receivers.kinds() == ["page"]
 
 

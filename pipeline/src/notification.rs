@@ -98,6 +98,15 @@ impl Notification {
         format!("{}-{}", self.incident, self.kind)
     }
 
+    pub(crate) fn wakes_somebody(&self) -> bool {
+        self.kind == NotificationKind::Page && self.destination.as_ref().is_some_and(Destination::is_pager)
+    }
+
+    /// Whether delivering this copy does the work of `other`. A page in a chat channel wakes nobody.
+    pub(crate) fn stands_in_for(&self, other: &Self) -> bool {
+        self.id() == other.id() && (self.wakes_somebody() || !other.wakes_somebody())
+    }
+
     pub fn title(&self) -> &str {
         self.title.as_ref().unwrap_or(&self.subject)
     }
@@ -135,7 +144,7 @@ impl Notification {
         [None].into_iter().chain(suited).map(copy).collect()
     }
 
-    /// For the platform team, when it has reached none of its owner's destinations.
+    /// For the platform team, when no other copy of it stands in for this one.
     pub fn passed_on(&self, cause: &str) -> Self {
         let plea = printable(&format!("Please pass this on. It did not reach its owner: {cause}"));
         Self { text: format!("{}\n{plea}\n", self.text), ..self.clone() }

@@ -131,9 +131,7 @@ impl Outbox<'_> {
         let over: BTreeSet<_> =
             recoveries.map(|own| (own.incident.clone(), own.destination.clone())).collect();
         self.waiting.retain(|own| {
-            let wakes = own.kind == NotificationKind::Page
-                && own.destination.as_ref().is_some_and(Destination::is_pager);
-            !(wakes
+            !(own.wakes_somebody()
                 && own.claimed_at.is_none()
                 && over.contains(&(own.incident.clone(), own.destination.clone())))
         });
@@ -143,7 +141,7 @@ impl Outbox<'_> {
         if let Some(index) = self.position(sent) {
             self.waiting.remove(index);
         }
-        for other in self.waiting.iter_mut().filter(|other| other.id() == sent.id()) {
+        for other in self.waiting.iter_mut().filter(|other| sent.stands_in_for(other)) {
             other.has_reached_others = true;
         }
     }
@@ -187,7 +185,7 @@ impl Outbox<'_> {
         }
         let mut platform = self.routes.platform.clone();
         platform.retain(|own| Some(own) != failing.destination.as_ref());
-        let may_reach_owner = self.waiting.iter().any(|own| own.id() == failing.id() && !own.is_escalated);
+        let may_reach_owner = self.waiting.iter().any(|own| own.stands_in_for(failing) && !own.is_escalated);
         if failing.has_reached_others || may_reach_owner {
             return self.add(failing.failure_notice(cause).for_platform(&platform));
         }

@@ -79,14 +79,20 @@ pub fn run(args: &Args, context: &Context) -> Result<Status> {
 
     let cloud = cloud::for_delivery(data.aws.clone());
     let dispatcher = Dispatcher::new(&cloud, None);
-    let is_json = context.json;
-    let report = move |notification: &_, failure: Option<&_>| output::attempt(notification, failure, is_json);
+    let (is_json, has_undelivered) = (context.json, AtomicBool::default());
+    let report = |notification: &_, failure: Option<&_>| {
+        has_undelivered.fetch_or(failure.is_some(), Ordering::Relaxed);
+        output::attempt(notification, failure, is_json);
+    };
     let delivery = Delivery { dispatcher: &dispatcher, report: &report, has_time: &has_time };
     let mut watcher = Watcher::start(args, context, inputs, data, local, &delivery)?;
     if args.once {
         watcher.poll()?;
         if !watcher.is_well() {
             bail!("some of the work is left for the next run");
+        }
+        if has_undelivered.load(Ordering::Relaxed) {
+            bail!("a message was not delivered");
         }
         return Ok(Status::Done);
     }
