@@ -6,6 +6,7 @@ use whichlang::Lang;
 const QUICK_BYTES: usize = 128;
 /// Fewer letters than this could be in any language.
 const LEAST_LETTERS: usize = 24;
+const SYMBOLS_OF_CODE: &str = r"();<=>[\]_`{}";
 
 /// whatlang's three-letter codes, each with its two-letter one from ISO 639-1.
 const CODES: &str = "afr:af aka:ak amh:am ara:ar aze:az bel:be ben:bn bul:bg cat:ca ces:cs cmn:zh cym:cy dan:da deu:de \
@@ -24,14 +25,16 @@ pub fn known() -> impl Iterator<Item = &'static str> {
 /// whichlang knows 16 languages. whatlang knows 70 but takes ten times as long, so it is asked only about a text that
 /// shows signs of another.
 pub(super) fn of(text: &str) -> Option<&'static str> {
-    // Counted apart, since a loop over bytes with no branches is many times quicker than one over characters.
-    let ascii = |is_wanted: fn(&u8) -> bool| text.as_bytes().iter().filter(|byte| is_wanted(byte)).count();
-    let symbols =
-        ascii(|byte| matches!(byte, b'(' | b')' | b';'..=b'>' | b'['..=b']' | b'_' | b'`' | b'{' | b'}'));
+    // Counted by table, since a loop over bytes with no branches is many times quicker than one over characters.
+    let mut counts = [0u32; 256];
+    text.bytes().for_each(|byte| counts[usize::from(byte)] += 1);
+    let count = |byte: u8| counts[usize::from(byte)] as usize;
+    let symbols: usize = SYMBOLS_OF_CODE.bytes().map(count).sum();
     let beyond_ascii = if text.is_ascii() { "" } else { text };
     let other_letters = || beyond_ascii.chars().filter(|c| !c.is_ascii() && c.is_alphabetic());
     let weight = |c| if is_written_without_spaces(c) { 3 } else { 1 };
-    let letters = ascii(u8::is_ascii_alphabetic) + other_letters().map(weight).sum::<usize>();
+    let ascii_letters = (b'a'..=b'z').chain(b'A'..=b'Z').map(count);
+    let letters: usize = ascii_letters.chain(other_letters().map(weight)).sum();
     if letters < LEAST_LETTERS || letters * 2 < text.chars().count() || symbols * 16 > letters {
         return None;
     }
