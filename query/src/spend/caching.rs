@@ -18,6 +18,7 @@ const USABLE_SHARE_OF_LIFETIME: f64 = 0.95;
 /// A change must save this share of what the prefix costs uncached, or it is not worth making.
 const MIN_GAIN: f64 = 0.05;
 
+#[derive(Clone, Copy)]
 struct Limits {
     min_tokens: i64,
     max_tokens: i64,
@@ -53,6 +54,7 @@ struct Rates {
     hourly_write: Option<f64>,
 }
 
+#[derive(Clone)]
 struct Call {
     second: i64,
     read: u32,
@@ -61,6 +63,7 @@ struct Call {
 }
 
 /// The calls that could share one cache entry.
+#[derive(Clone)]
 struct Prefix {
     rates: Rates,
     limits: Limits,
@@ -85,7 +88,7 @@ pub enum Advice {
     ChangeLifetime(Estimate, String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Caching {
     prefixes: HashMap<u64, Prefix>,
     /// `usd` is what turning the cache off would save.
@@ -135,6 +138,18 @@ impl Caching {
             written: written.try_into().unwrap_or(u32::MAX),
             is_hourly: items.count(TokenKind::CacheWrite1h) > 0,
         });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.without_cache.usd += other.without_cache.usd;
+        self.without_cache.calls += other.without_cache.calls;
+        self.without_cache.changed_calls += other.without_cache.changed_calls;
+        self.without_cache.base_usd += other.without_cache.base_usd;
+        for (key, more) in other.prefixes {
+            let prefix = self.prefixes.entry(key).or_insert(Prefix { calls: Vec::new(), ..more });
+            prefix.system_tokens = prefix.system_tokens.min(more.system_tokens);
+            prefix.calls.extend(more.calls);
+        }
     }
 
     pub fn advice(mut self) -> Vec<Advice> {

@@ -47,14 +47,24 @@ pub struct Change {
 }
 
 /// The calls of one span.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Span {
     all: Parts,
     by_model: BTreeMap<String, Parts>,
     unpriced_calls: u64,
 }
 
-#[derive(Default)]
+impl Span {
+    fn merge(&mut self, other: Self) {
+        self.all += other.all;
+        self.unpriced_calls += other.unpriced_calls;
+        for (model, parts) in other.by_model {
+            *self.by_model.entry(model).or_default() += parts;
+        }
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct History {
     before: Span,
     after: Span,
@@ -78,6 +88,12 @@ impl History {
             .by_model
             .entry(row.model.clone().or_else(|| row.model_id.clone()).unwrap_or_default())
             .or_default() += parts;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.before.merge(other.before);
+        self.after.merge(other.after);
+        self.timeline.merge(other.timeline);
     }
 
     pub fn changes(&self, spender: &Spender, spans: Spans) -> Vec<Change> {

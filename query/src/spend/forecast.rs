@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
-use seismo_model::{Row, day_of};
+use seismo_model::{Column, Selection, TimeRange, day_of};
 use seismo_project::Budget;
+use seismo_tables::Tables;
 use serde::Serialize;
 
 use super::spans::{later, start_of};
+use crate::cube::{Cube, Part};
 use crate::dollars;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -49,7 +52,7 @@ pub struct Month {
     pace_since: Timestamp,
     until: Timestamp,
     all: Spent,
-    by_team: BTreeMap<String, Spent>,
+    by_team: BTreeMap<Option<String>, Spent>,
 }
 
 impl Month {
@@ -65,21 +68,22 @@ impl Month {
         }
     }
 
-    pub fn needs_calls_since(&self) -> Timestamp {
-        self.start.min(self.pace_since)
-    }
-
-    pub fn add(&mut self, row: &Row) {
-        let Some(cost) = row.cost_usd.filter(|_| row.started_at < self.until) else { return };
-        let team = row.team.as_ref().map(|team| self.by_team.entry(team.clone()).or_default());
-        for spent in [&mut self.all].into_iter().chain(team) {
-            if row.started_at >= self.start {
-                spent.this_month += cost;
-            }
-            if row.started_at >= self.pace_since {
-                spent.lately += cost;
-            }
+    /// Of all calls, since a budget is for all that a team spends, whatever the question is about.
+    pub fn read(mut self, tables: &Tables) -> Result<Self> {
+        let by_team = |since: Timestamp| {
+            let selection = Selection::default().within(TimeRange::between(since, self.until));
+            Cube::of_sums(tables, &selection, &[Column::Team.into()], None)
+        };
+        let (this_month, lately) = (by_team(self.start)?, by_team(self.pace_since)?);
+        let usd = |calls: &Part| calls.sums().cost_usd.unwrap_or_default();
+        self.all = Spent { this_month: usd(&this_month.whole()), lately: usd(&lately.whole()) };
+        for (team, calls) in this_month.whole().split_by(Column::Team) {
+            self.by_team.entry(team.map(String::from)).or_default().this_month = usd(&calls);
         }
+        for (team, calls) in lately.whole().split_by(Column::Team) {
+            self.by_team.entry(team.map(String::from)).or_default().lately = usd(&calls);
+        }
+        Ok(self)
     }
 
     fn projected(&self, spent: Spent) -> Decimal {
@@ -92,7 +96,7 @@ impl Month {
 
     pub fn forecast(&self, budgets: &BTreeMap<String, Budget>) -> Forecast {
         let of_team = |(team, budget): (&String, &Budget)| {
-            let spent = self.by_team.get(team).copied().unwrap_or_default();
+            let spent = self.by_team.get(&Some(team.clone())).copied().unwrap_or_default();
             let projected_usd = self.projected(spent);
             TeamForecast {
                 team: team.clone(),

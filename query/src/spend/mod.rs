@@ -17,12 +17,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use seismo_attribution::prices::{Itemized, Pricer};
-use seismo_model::{Column, Row, Selection, TimeRange};
+use seismo_model::{Column, Groups, Row, Selection, TimeRange};
 use seismo_project::Project;
 use seismo_tables::Tables;
 use serde::Serialize;
 
 use crate::dollars;
+use crate::scan::{Gather, gather};
 use changes::History;
 pub use changes::{Cause, Change};
 pub use forecast::{Forecast, TeamForecast};
@@ -56,25 +57,17 @@ pub struct Spend {
 /// Compares the selection's time, by default the last seven days with data, with as long a time before it.
 pub fn spend(tables: &Tables, project: &Project, selection: &Selection, now: Timestamp) -> Result<Spend> {
     let spans = Spans::choose(tables, selection.range, now)?;
-    let mut comparison = Comparison::new(&project.pricer, spans);
-    let mut month = forecast::Month::ending_at(spans.until.min(now.max(spans.since)), spans.first_call);
-    let own = [Column::Caller, Column::Prompt, Column::Team, Column::CostUsd, Column::CacheSavingsUsd];
-    let columns = [&own, Itemized::COLUMNS, Opportunities::COLUMNS, &selection.columns()].concat();
-    let range = TimeRange::between(spans.before_since.min(month.needs_calls_since()), spans.until);
-    tables.scan(range, &columns, |row| {
-        // A budget is for all that a team spends, whatever the question is about.
-        month.add(row);
-        if row.started_at >= spans.before_since && selection.matches(row) {
-            comparison.add(row);
-        }
-    })?;
-    Ok(comparison.finish(month.forecast(&project.budgets)))
+    let both = selection.within(TimeRange::between(spans.before_since, spans.until));
+    let comparison = gather(tables, &both, &Comparison::new(&project.pricer, spans))?;
+    let month = forecast::Month::ending_at(spans.until.min(now.max(spans.since)), spans.first_call);
+    Ok(comparison.finish(month.read(tables)?.forecast(&project.budgets)))
 }
 
+#[derive(Clone)]
 struct Comparison<'a> {
     pricer: &'a Pricer,
     spans: Spans,
-    spenders: BTreeMap<Spender, (History, Opportunities)>,
+    spenders: Groups<Spender, (History, Opportunities)>,
     before_usd: Decimal,
     after_usd: Decimal,
     unpriced_calls: u64,
@@ -85,16 +78,45 @@ impl<'a> Comparison<'a> {
         Self {
             pricer,
             spans,
-            spenders: BTreeMap::new(),
+            spenders: Groups::default(),
             before_usd: Decimal::ZERO,
             after_usd: Decimal::ZERO,
             unpriced_calls: 0,
         }
     }
 
+    fn finish(self, forecast: Forecast) -> Spend {
+        let (mut changes, mut savings) = (Vec::new(), Vec::new());
+        for (spender, (history, opportunities)) in BTreeMap::from_iter(self.spenders) {
+            changes.extend(history.changes(&spender, self.spans));
+            savings.extend(opportunities.savings(&spender));
+        }
+        changes.sort_by_key(|change| Reverse(change.usd.abs()));
+        savings.sort_by_key(|saving| Reverse(saving.usd));
+        Spend {
+            before_since: self.spans.before_since,
+            since: self.spans.since,
+            until: self.spans.until,
+            data_begins: self.spans.late_beginning(),
+            before_usd: self.before_usd,
+            after_usd: self.after_usd,
+            unpriced_calls: self.unpriced_calls,
+            changes,
+            savings,
+            forecast: Some(forecast),
+        }
+    }
+}
+
+impl Gather for Comparison<'_> {
+    fn columns(&self) -> Vec<Column> {
+        let own = [Column::Caller, Column::Prompt, Column::CostUsd, Column::CacheSavingsUsd];
+        [&own, Itemized::COLUMNS, Opportunities::COLUMNS].concat()
+    }
+
     fn add(&mut self, row: &Row) {
         let is_after = row.started_at >= self.spans.since;
-        let (history, opportunities) = self.spenders.entry(Spender::of(row)).or_default();
+        let (history, opportunities) = self.spenders.entry((&row.caller, &row.prompt), || Spender::of(row));
         let Some(cost) = row.cost_usd else {
             self.unpriced_calls += 1;
             return history.add_unpriced(is_after);
@@ -113,25 +135,13 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn finish(self, forecast: Forecast) -> Spend {
-        let (mut changes, mut savings) = (Vec::new(), Vec::new());
-        for (spender, (history, opportunities)) in self.spenders {
-            changes.extend(history.changes(&spender, self.spans));
-            savings.extend(opportunities.savings(&spender));
-        }
-        changes.sort_by_key(|change| Reverse(change.usd.abs()));
-        savings.sort_by_key(|saving| Reverse(saving.usd));
-        Spend {
-            before_since: self.spans.before_since,
-            since: self.spans.since,
-            until: self.spans.until,
-            data_begins: self.spans.late_beginning(),
-            before_usd: self.before_usd,
-            after_usd: self.after_usd,
-            unpriced_calls: self.unpriced_calls,
-            changes,
-            savings,
-            forecast: Some(forecast),
-        }
+    fn merge(&mut self, other: Self) {
+        self.spenders.merge(other.spenders, |own, more| {
+            own.0.merge(more.0);
+            own.1.merge(more.1);
+        });
+        self.before_usd += other.before_usd;
+        self.after_usd += other.after_usd;
+        self.unpriced_calls += other.unpriced_calls;
     }
 }

@@ -21,6 +21,7 @@ pub enum Figure {
 
 const FIGURES: usize = 5;
 
+#[derive(Clone, Copy)]
 struct Bucket {
     first_call: Timestamp,
     last_call: Timestamp,
@@ -29,7 +30,7 @@ struct Bucket {
 }
 
 /// One caller's and prompt's calls, five minutes at a time.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Timeline {
     buckets: BTreeMap<i64, Bucket>,
     last_read: Option<Timestamp>,
@@ -47,17 +48,32 @@ impl Timeline {
         if parts.read_tokens > 0 {
             self.last_read = self.last_read.max(Some(at));
         }
-        let empty = Bucket { first_call: at, last_call: at, calls: 0.0, sums: [0.0; FIGURES] };
-        let bucket = self.buckets.entry(at.as_second().div_euclid(BUCKET_SECONDS)).or_insert(empty);
-        bucket.first_call = bucket.first_call.min(at);
-        bucket.last_call = bucket.last_call.max(at);
-        bucket.calls += 1.0;
-        let mut add = |figure: Figure, value: f64| bucket.sums[figure as usize] += value as f32;
-        add(Figure::InputTokens, parts.input_tokens as f64);
-        add(Figure::OutputTokens, parts.output_tokens as f64);
-        add(Figure::CacheSaved, rough(parts.cache_saved_usd));
-        add(Figure::InputRate, rough(parts.input_usd) / parts.input_tokens.max(1) as f64);
-        add(Figure::Other, rough(parts.other_usd));
+        let mut sums = [0.0; FIGURES];
+        let mut set = |figure: Figure, value: f64| sums[figure as usize] = value as f32;
+        set(Figure::InputTokens, parts.input_tokens as f64);
+        set(Figure::OutputTokens, parts.output_tokens as f64);
+        set(Figure::CacheSaved, rough(parts.cache_saved_usd));
+        set(Figure::InputRate, rough(parts.input_usd) / parts.input_tokens.max(1) as f64);
+        set(Figure::Other, rough(parts.other_usd));
+        self.add_bucket(Bucket { first_call: at, last_call: at, calls: 1.0, sums });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.last_read = self.last_read.max(other.last_read);
+        other.buckets.into_values().for_each(|bucket| self.add_bucket(bucket));
+    }
+
+    fn add_bucket(&mut self, more: Bucket) {
+        let join = |bucket: &mut Bucket| {
+            bucket.first_call = bucket.first_call.min(more.first_call);
+            bucket.last_call = bucket.last_call.max(more.last_call);
+            bucket.calls += more.calls;
+            bucket.sums.iter_mut().zip(more.sums).for_each(|(sum, value)| *sum += value);
+        };
+        self.buckets
+            .entry(more.first_call.as_second().div_euclid(BUCKET_SECONDS))
+            .and_modify(join)
+            .or_insert(more);
     }
 
     pub fn first_call(&self) -> Option<Timestamp> {

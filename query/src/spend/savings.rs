@@ -47,24 +47,30 @@ pub struct Saving {
 #[derive(Clone, Copy, Default)]
 struct Tally {
     calls: u64,
-    usd: f64,
+    usd: Decimal,
 }
 
 impl Tally {
-    fn add(&mut self, usd: f64) {
+    fn add(&mut self, usd: Decimal) {
         self.calls += 1;
         self.usd += usd;
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.usd += other.usd;
     }
 }
 
 /// A request that got a usable answer.
+#[derive(Clone)]
 struct Answered {
     request: u64,
     second: i64,
-    usd: f64,
+    usd: Decimal,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Opportunities {
     caching: Caching,
     routing: Tally,
@@ -87,13 +93,13 @@ impl Opportunities {
 
     pub fn add(&mut self, row: &Row, cost: Decimal, items: &Itemized, pricer: &Pricer) {
         if let Some(list_usd) = items.usd().filter(|_| !items.has_other_units) {
-            let share_paid = rough(ratio(cost - row.guardrail_cost_usd.unwrap_or_default(), list_usd));
-            self.caching.add(row, items, share_paid);
+            let share_paid = ratio(cost - row.guardrail_cost_usd.unwrap_or_default(), list_usd);
+            self.caching.add(row, items, rough(share_paid));
             if matches!(row.routing, Some(Routing::Geo | Routing::Regional))
                 && let Some(global_usd) = pricer.itemize_routed(row, Routing::Global).usd()
                 && global_usd < list_usd
             {
-                self.routing.add(rough(list_usd - global_usd) * share_paid);
+                self.routing.add((list_usd - global_usd) * share_paid);
             }
         }
         // An evaluation is meant to repeat its requests, and to find answers that fail.
@@ -102,18 +108,26 @@ impl Opportunities {
         }
         // A call is wasted in one way at most, and the retry of a wasted call is not wasted.
         if row.stop_reason.as_deref().is_some_and(is_cut_off) && row.verdict != Some(VerdictKind::Pass) {
-            self.cut_off.add(rough(cost));
+            self.cut_off.add(cost);
         } else if row.verdict == Some(VerdictKind::Fail) {
-            self.failed.add(rough(cost));
+            self.failed.add(cost);
         } else if row.input_hash.is_some() && row.outcome == Outcome::Ok {
             let mut request = DefaultHasher::new();
             (&row.model, &row.system_hash, &row.input_hash, items.context()).hash(&mut request);
             self.answered.push(Answered {
                 request: request.finish(),
                 second: row.started_at.as_second(),
-                usd: rough(cost),
+                usd: cost,
             });
         }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.caching.merge(other.caching);
+        self.routing.merge(other.routing);
+        self.cut_off.merge(other.cut_off);
+        self.failed.merge(other.failed);
+        self.answered.extend(other.answered);
     }
 
     fn repeats(&mut self) -> Tally {
@@ -130,7 +144,7 @@ impl Opportunities {
     pub fn savings(mut self, spender: &Spender) -> Vec<Saving> {
         let mut savings = Vec::new();
         let mut add = |kind: SavingKind, tally: Tally, reason: String| {
-            let usd = Decimal::try_from(tally.usd).unwrap_or_default().round_dp(DECIMAL_PLACES);
+            let usd = tally.usd.round_dp(DECIMAL_PLACES);
             if usd > Decimal::ZERO {
                 savings.push(Saving {
                     kind,
@@ -176,7 +190,11 @@ impl Opportunities {
                 Advice::Stop(estimate, reason) => (SavingKind::CacheOff, estimate, reason),
                 Advice::ChangeLifetime(estimate, reason) => (SavingKind::CacheLifetime, estimate, reason),
             };
-            add(kind, Tally { calls: estimate.calls, usd: estimate.usd }, reason);
+            add(
+                kind,
+                Tally { calls: estimate.calls, usd: Decimal::try_from(estimate.usd).unwrap_or_default() },
+                reason,
+            );
         }
         savings
     }

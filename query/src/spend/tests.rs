@@ -12,12 +12,20 @@ static PRICER: LazyLock<Pricer> = LazyLock::new(|| Pricer::new(PriceTable::shipp
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 fn compared(rows: &mut [Row]) -> Spend {
+    compared_in_pieces(rows, usize::MAX)
+}
+
+fn compared_in_pieces(rows: &mut [Row], length: usize) -> Spend {
     let spans =
         Spans { before_since: start(), since: start() + DAY, until: start() + DAY * 2, first_call: None };
     let mut comparison = Comparison::new(&PRICER, spans);
-    for row in rows {
-        PRICER.price(row, None);
-        comparison.add(row);
+    for rows in rows.chunks_mut(length) {
+        let mut piece = Comparison::new(&PRICER, spans);
+        for row in rows {
+            PRICER.price(row, None);
+            piece.add(row);
+        }
+        comparison.merge(piece);
     }
     comparison.finish(forecast::Month::ending_at(spans.until, None).forecast(&BTreeMap::new()))
 }
@@ -34,6 +42,20 @@ proptest! {
         prop_assert_eq!((spend.before_usd, spend.after_usd), (sum(false), sum(true)));
         prop_assert_eq!(spend.changes.iter().map(|change| change.usd).sum::<Decimal>(), sum(true) - sum(false));
         prop_assert!(spend.savings.iter().all(|saving| saving.usd <= spend.after_usd.round_dp(6)));
+    }
+
+    #[test]
+    fn pieces_give_what_the_whole_does(mut rows in prop::collection::vec(call(2), 0..60), length in 1_usize..20) {
+        let (whole, pieces) = (compared(&mut rows), compared_in_pieces(&mut rows, length));
+        prop_assert_eq!(format!("{:?}", whole.changes), format!("{:?}", pieces.changes));
+        prop_assert_eq!((whole.unpriced_calls, whole.savings.len()), (pieces.unpriced_calls, pieces.savings.len()));
+        for saving in &whole.savings {
+            let is_same = |other: &Saving| {
+                (&other.spender, &other.reason) == (&saving.spender, &saving.reason)
+                    && (other.usd - saving.usd).abs() <= Decimal::new(1, 6)
+            };
+            prop_assert!(pieces.savings.iter().any(is_same), "{saving:?}");
+        }
     }
 
     #[test]
