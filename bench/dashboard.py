@@ -12,6 +12,7 @@ from scale import ROUNDS, month_of_rows
 from support import programs
 
 FIRST_CHART = "() => document.querySelector('canvas, table')"
+OPEN_INCIDENTS = "() => document.querySelector('.findings')"
 EVERY_PANEL = "() => document.querySelector('.loaded') && !document.querySelector('[aria-busy=true]')"
 WAIT_MS = 600_000
 VIEWS = {
@@ -24,26 +25,25 @@ VIEWS = {
 }
 
 
-def load(browser: Browser, url: str) -> tuple[float, float]:
-    """Seconds until the first chart or table is drawn, and until every panel is."""
+def load(browser: Browser, url: str, *stages: str) -> list[float]:
+    """Seconds until each stage is reached."""
     with browser.new_page() as page:
-        started = time.perf_counter()
+        started, times = time.perf_counter(), []
         page.goto(url)
-        page.wait_for_function(FIRST_CHART, timeout=WAIT_MS, polling=20)
-        first = time.perf_counter() - started
-        page.wait_for_function(EVERY_PANEL, timeout=WAIT_MS, polling=20)
-        whole = time.perf_counter() - started
+        for stage in stages:
+            page.wait_for_function(stage, timeout=WAIT_MS, polling=20)
+            times.append(time.perf_counter() - started)
         assert page.get_by_role("alert").count() == 0 and page.locator("tbody tr").count() > 0, url
-        return first, whole
+        return times
 
 
 def measure(browser: Browser, url: str) -> None:
+    first, incidents, whole = load(browser, url, FIRST_CHART, OPEN_INCIDENTS, EVERY_PANEL)
+    print(f"A new server: {first:.1f} s to a chart, {incidents:.1f} to the open incidents, {whole:.1f} to the rest.\n")
     print("| View | Time shown | Seconds to the first chart | To every panel |\n|---|---|---|---|")
-    first, whole = load(browser, url)
-    print(f"| Now, while a new server evaluates the alarms | 7d | {first:.2f} | {whole:.2f} |", flush=True)
     for length in ("7d", "all"):
         for name, address in VIEWS.items():
-            rounds = [load(browser, f"{url}#/{address}last={length}") for _ in range(ROUNDS)]
+            rounds = [load(browser, f"{url}#/{address}last={length}", FIRST_CHART, EVERY_PANEL) for _ in range(ROUNDS)]
             first, whole = (statistics.median(times) for times in zip(*rounds, strict=True))
             print(f"| {name} | {length} | {first:.2f} | {whole:.2f} |", flush=True)
 

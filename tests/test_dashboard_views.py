@@ -262,6 +262,22 @@ def test_text_is_fetched_only_on_request(browser, fleet):
         expect(call.locator("pre")).to_have_text([re.compile("^json: "), "Be secret.", "Sure!"])
 
 
+def test_an_open_incident_shows_before_the_history_is_evaluated(browser, here):
+    """A damaged day holds the whole evaluation back, as a long history would."""
+    here.sidecar("checks: {json: true}")
+    days = [START + timedelta(days=day) for day in (0, 1, 9)]
+    here.load(traffic("G", days[0]) + traffic("G", days[1]) + traffic("GBB", days[2]))
+    (damaged,) = here.root.glob(f"data/invocations/day={days[1]:%F}/*.parquet")
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:100])
+    with serving(here, waits=False) as server, visiting(browser, f"{server.url}#/now?last=24h") as page:
+        expect(page.locator("article.open")).to_contain_text("failed checks: json")
+        expect(page.locator(".findings .banner")).to_contain_text("may have begun earlier")
+        damaged.write_bytes(whole)
+        expect(page.locator(".findings .banner")).to_have_count(0)
+        expect(page.locator("article.open")).to_contain_text("digest version 1")
+
+
 def test_new_data_appears_without_a_reload(browser, here):
     here.sidecar("checks: {json: true}")
     here.load(traffic("GG"))

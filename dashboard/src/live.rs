@@ -54,6 +54,7 @@ impl Live {
 
     fn follow(&self) {
         let least_pause = if self.source.is_remote { LEAST_REMOTE_PAUSE } else { LEAST_PAUSE };
+        self.preview();
         let mut history = History::default();
         let (mut is_evaluated, mut listing_error, mut pause) = (false, None, least_pause);
         loop {
@@ -71,14 +72,25 @@ impl Live {
         }
     }
 
+    /// The whole evaluation follows, and reports any error.
+    fn preview(&self) {
+        let Source { project, selection, clock, .. } = &self.source;
+        let preview = Evaluated::preview(&self.current().tables, project, selection.range.until, clock.now());
+        if let Ok(Some(preview)) = preview {
+            self.show(preview);
+        }
+    }
+
     fn evaluate(&self, history: &mut History) -> Result<()> {
         let (source, tables) = (&self.source, self.current().tables);
-        let evaluated =
-            history.update(&tables, &source.project, source.selection.range, source.clock.now())?;
+        self.show(history.update(&tables, &source.project, source.selection.range, source.clock.now())?);
+        Ok(())
+    }
+
+    fn show(&self, evaluated: Evaluated) {
         let mut current = self.current.lock();
         current.evaluated = Some(Arc::new(evaluated));
         current.status.revision.push_str(" evaluated");
-        Ok(())
     }
 
     /// Returns whether anything has changed.

@@ -44,7 +44,13 @@ function card(finding) {
 }
 
 /** Says what is known when nothing is listed as open. @param {Findings} findings */
-function verdict({ listed, open_elsewhere, is_watching }) {
+function verdict({ listed, open_elsewhere, is_watching, preview_since }) {
+  if (preview_since != null) {
+    return html`<p class="banner" aria-busy="true">
+      Still evaluating the alarms. So far this shows only the open incidents in the calls since${" "}
+      ${minute(preview_since)} UTC, which may have begun earlier.
+    </p>`;
+  }
   if (open_elsewhere > 0) {
     const everything = viewOf("now", { where: [], since: undefined, until: undefined, last: undefined });
     return html`<p class="banner warn">

@@ -60,6 +60,8 @@ export interface Findings {
   left_out: number;
   open_elsewhere: number;
   is_watching: boolean;
+  /** While history is being evaluated: only the calls since then have been. */
+  preview_since: string | null;
 }
 
 export interface PromptLine extends Figures {
@@ -78,7 +80,7 @@ export interface Overview {
   cost_usd: Values;
   prompts: PromptLine[];
   prompts_left_out: number;
-  /** Null while history is being evaluated. */
+  /** Null until the newest calls have been evaluated. */
   findings: Findings | null;
 }
 

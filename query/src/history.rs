@@ -21,6 +21,8 @@ const UNSETTLED: SignedDuration = SignedDuration::from_hours(3);
 const WARM_UP: SignedDuration = SignedDuration::from_hours(35 * 24);
 /// An incident that opens this soon after the evaluation began may really be older.
 const FIRST_DAYS: SignedDuration = SignedDuration::from_hours(3 * 24);
+/// Long enough for all but the quietest prompt to page.
+const PREVIEWED: SignedDuration = SignedDuration::from_hours(6);
 /// Each costs a read of a day's calls.
 const INCIDENTS_EXPLAINED: usize = 12;
 
@@ -31,9 +33,33 @@ pub struct Evaluated {
     pub first_calls: BTreeMap<Series, Timestamp>,
     /// Of the newest incidents, by their version and the time that they opened.
     pub causes: BTreeMap<(Series, Timestamp), Cause>,
+    /// For a preview, the time of the first calls that it saw.
+    pub preview_since: Option<Timestamp>,
 }
 
 impl Evaluated {
+    /// The incidents that the newest calls alone show to be open, which on-call cannot wait for on a long history.
+    /// `None` if those are all the calls.
+    pub fn preview(
+        tables: &Tables,
+        project: &Project,
+        until: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Result<Option<Self>> {
+        let Some((first, newest)) = tables.extent(TimeRange { since: None, until })? else { return Ok(None) };
+        let since = Period::Hour.start_of(newest.min(now).checked_sub(PREVIEWED)?);
+        if since <= first {
+            return Ok(None);
+        }
+        let range = TimeRange { since: Some(since), until };
+        let Self { mut replayed, causes, .. } = History::default().resume(tables, project, range, now)?;
+        // Notices and releases cannot be told without the past.
+        replayed.notices.clear();
+        replayed.platform.clear();
+        replayed.incidents.retain(|incident| incident.ended.is_none());
+        Ok(Some(Self { replayed, causes, first_calls: BTreeMap::new(), preview_since: Some(since) }))
+    }
+
     fn explain_newest(&mut self, tables: &Tables) -> Result<()> {
         let mut incidents: Vec<_> = self.replayed.incidents.iter().rev().collect();
         incidents.sort_by_key(|incident| incident.ended.is_some());

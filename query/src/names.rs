@@ -54,9 +54,10 @@ pub fn check_fields(tables: &Tables, selection: &Selection, others: &[Field]) ->
 pub fn field_names(tables: &Tables) -> Result<Vec<String>> {
     let mut keys = BTreeSet::new();
     for file in tables.files(TimeRange::default())?.iter().rev().take(FILES_SAMPLED_FOR_KEYS) {
-        tables.read(&file.key, Some(&[Column::RequestMetadata]), |row| {
+        // A damaged file is reported by whatever needs its calls. These are only suggestions.
+        _ = tables.read(&file.key, Some(&[Column::RequestMetadata]), |row| {
             row.request_metadata.keys().for_each(|key| remember(&mut keys, key))
-        })?;
+        });
     }
     // A key such as `caller` is what fills the column of that name.
     keys.retain(|key| matches!(Field::named(key), Field::Metadata(_)));

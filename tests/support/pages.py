@@ -29,22 +29,23 @@ class Server:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             overview = self.panel("overview", **parameters)
-            if overview["findings"] and is_ready(overview):
+            if overview["findings"] and not overview["findings"]["preview_since"] and is_ready(overview):
                 return overview
             assert time.monotonic() < deadline, (overview["total"], overview["findings"], self.panel("status"))
             time.sleep(0.1)
 
 
 @contextmanager
-def serving(here: Workspace, *options: str, data: str = "data") -> Iterator[Server]:
-    """Returns once the alarms have been evaluated."""
+def serving(here: Workspace, *options: str, data: str = "data", waits: bool = True) -> Iterator[Server]:
+    """With `waits`, returns once the alarms have been evaluated."""
     with here.start("serve", data, "--port", "0", *options) as process:
         try:
             assert process.stdout and process.stderr
             url = re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())
             assert url, process.stderr.read()
             server = Server(url[0])
-            server.overview_when(bool)
+            if waits:
+                server.overview_when(bool)
             yield server
         finally:
             process.kill()

@@ -31,6 +31,8 @@ pub struct Findings {
     pub open_elsewhere: usize,
     /// Whether any answer has been checked against a contract.
     pub is_watching: bool,
+    /// While the history is being evaluated: only the calls since then have been.
+    pub preview_since: Option<Timestamp>,
 }
 
 #[derive(Default, Serialize)]
@@ -85,7 +87,7 @@ pub fn findings(scope: &Scope, calls: &Part, prompt: Option<&str>) -> Option<Fin
     let listed = open.into_iter().take(OPEN_LISTED).chain(others.into_iter().take(OTHERS_LISTED)).collect();
     let is_watching =
         replayed.versions.iter().any(|(series, is_checked)| *is_checked && is_own(Some(&series.prompt)));
-    Some(Findings { listed, left_out, open_elsewhere, is_watching })
+    Some(Findings { listed, left_out, open_elsewhere, is_watching, preview_since: evaluated.preview_since })
 }
 
 fn of_incident(incident: &Incident, evaluated: &Evaluated, scope: &Scope) -> Finding {
