@@ -14,7 +14,7 @@ from support.emulator import ACCOUNT, INFRA, eventually, wrapper
 from support.function import BINARY
 from support.gateway import Reply, assumed
 from support.records import converse, lines, record
-from support.stack import LATENESS, STEP, Stack, created, scheduled
+from support.stack import LATENESS, STEP, Stack, created, scheduled, step_start
 from support.workspace import REPOSITORY
 
 ORGANIZATION, STRANGER = "o-a1b2c3d4e5", "999999999999"
@@ -166,7 +166,7 @@ def test_500_sources_are_read_watched_and_listed(members):
 
 def test_a_second_silent_source_rings_too_and_a_retired_one_is_watched_only_if_it_returns(members):
     stack, (gone, broken, well) = members.stack, (digit * 12 for digit in "567")
-    stack.now = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - 30 * STEP
+    stack.now = step_start(datetime.now(UTC)) - 30 * STEP
 
     def ringing_after(periods):
         with stack.aws.alarms_at(stack.now + periods * STEP + LATENESS):
