@@ -76,6 +76,16 @@ def test_notices_wake_nobody_and_go_to_the_platform_if_the_owner_has_only_a_page
     assert receivers.kinds("webhook-platform") == ["notice", "recovery"]
 
 
+def test_an_open_incident_pages_once_when_its_mode_becomes_page(watching, receivers):
+    watching.owner("webhook", "pagerduty", rest="alarm: {mode: notify}")
+    watching.play("GBB")
+    watching.owner("pagerduty")
+    for periods in ("B", "B", RECOVERS):
+        watching.play(periods)
+    assert (receivers.kinds(), receivers.kinds("pagerduty")) == (["notice", "recovery"], ["trigger", "resolve"])
+    assert receivers.bodies("pagerduty")[0]["dedup_key"] == receivers.bodies("webhook")[0]["incident"]
+
+
 def test_a_notice_has_its_figures_and_no_prompt_text(watching, receivers):
     for words in ("concise", "brief"):
         calls = traffic("GGG", watching.now)

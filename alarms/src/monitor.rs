@@ -216,10 +216,11 @@ impl Monitor {
     }
 
     /// What is wrong now, and has not been told to its owner. Call it only when the newest step is decided: then
-    /// trouble that came and went during an outage pages nobody.
-    pub fn take_pages(&mut self, is_muted: &dyn Fn(&Series) -> bool) -> Vec<Event> {
-        let mut events = self.rules.take_pages(is_muted);
-        events.extend(self.signals.take_pages(|key| key.series().is_none_or(|series| is_muted(&series))));
+    /// trouble that came and went during an outage pages nobody. `mode_of` gives `Off` for a muted prompt.
+    pub fn take_pages(&mut self, mode_of: &dyn Fn(&Series) -> Mode) -> Vec<Event> {
+        let mut events = self.rules.take_pages(mode_of);
+        let is_muted = |key: &SliceKey| key.series().is_none_or(|series| mode_of(&series) == Mode::Off);
+        events.extend(self.signals.take_pages(is_muted));
         events
     }
 }

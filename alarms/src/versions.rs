@@ -64,6 +64,8 @@ pub struct Version {
 pub struct OpenIncident {
     pub opened_at: Timestamp,
     pub owner_told: bool,
+    /// The owner was told in `notify` mode, and so has not been paged.
+    only_notified: bool,
 }
 
 impl Versions {
@@ -162,20 +164,23 @@ impl Versions {
         });
     }
 
-    /// The incidents that are in alarm now, and whose owners have not been told.
-    pub fn take_pages(&mut self, is_muted: &dyn Fn(&Series) -> bool) -> Vec<Event> {
+    /// The incidents that are in alarm now, and whose owners have not been told in the way that `mode_of` asks.
+    pub fn take_pages(&mut self, mode_of: &dyn Fn(&Series) -> Mode) -> Vec<Event> {
         let page = |version: &mut Version| {
-            let incident = version.incident.as_mut().filter(|incident| !incident.owner_told)?;
+            let (incident, mode) = (version.incident.as_mut()?, mode_of(&version.series));
+            let is_due = match mode {
+                Mode::Page => !incident.owner_told || incident.only_notified,
+                Mode::Notify => !incident.owner_told,
+                Mode::Off => false,
+            };
             let firings: Vec<Firing> = version
                 .watch
                 .in_alarm()
                 .filter(|_| version.looks_bad || version.watch.is_surging())
                 .collect();
-            incident.owner_told = !firings.is_empty() && !is_muted(&version.series);
-            incident.owner_told.then(|| Event::Opened {
-                series: version.series.clone(),
-                at: incident.opened_at,
-                firings,
+            (is_due && !firings.is_empty()).then(|| {
+                (incident.owner_told, incident.only_notified) = (true, mode == Mode::Notify);
+                Event::Opened { series: version.series.clone(), at: incident.opened_at, firings }
             })
         };
         self.versions.iter_mut().filter_map(page).collect()
@@ -221,7 +226,7 @@ impl Version {
             .map(|&change| Event::Changed { series: self.series.clone(), at: end, change })
             .collect();
         if settings.mode != Mode::Off && self.watch.has_incident() {
-            self.incident.get_or_insert(OpenIncident { opened_at: end, owner_told: false });
+            self.incident.get_or_insert(OpenIncident { opened_at: end, ..OpenIncident::default() });
         } else if let Some(over) = self.incident.take().filter(|incident| incident.owner_told)
             && let Some(&Change::Ended(ending @ (Ending::Recovered | Ending::Replaced))) = changes.last()
         {

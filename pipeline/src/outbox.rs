@@ -72,9 +72,10 @@ impl Outbox<'_> {
     }
 
     pub(crate) fn open(&mut self, notification: &Notification, owner: &[Destination]) {
-        let about = SliceKey { caller: None, ..notification.about.clone() };
-        let opening = Opening { kind: notification.kind, about, destinations: BTreeSet::new() };
-        self.routes.open.insert(notification.incident.clone(), opening);
+        // A page may follow a notice of the same incident, whose destinations still need its end.
+        let opening = self.routes.open.entry(notification.incident.clone()).or_default();
+        opening.kind = notification.kind;
+        opening.about = SliceKey { caller: None, ..notification.about.clone() };
         self.add(notification.addressed(owner, &self.routes.platform));
     }
 

@@ -84,9 +84,11 @@ impl Decider<'_> {
             events = decided.events;
         }
         if state.monitor.decided_through == Some(self.closed) {
-            let is_silenced =
-                |series: &Series| mutes.contains_key(&series.prompt) || project.alarm(series).is_none();
-            events.extend(state.monitor.take_pages(&is_silenced));
+            let mode_of = |series: &Series| {
+                let settings = project.alarm(series).filter(|_| !mutes.contains_key(&series.prompt));
+                settings.map_or(Mode::Off, |settings| settings.mode)
+            };
+            events.extend(state.monitor.take_pages(&mode_of));
         }
         let is_muted =
             |notice: &Notice| notice.about.prompt.as_ref().is_some_and(|prompt| mutes.contains_key(prompt));
