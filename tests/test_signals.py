@@ -5,7 +5,7 @@ import random
 from datetime import timedelta
 
 import pytest
-from support.records import START, asked, converse, failed, record
+from support.records import START, asked, converse, failed, record, traffic
 from support.workspace import pick
 
 TAGS = {"prompt": "digest", "version": "1"}
@@ -263,3 +263,10 @@ def test_templates_are_recognised_through_what_is_filled_in_and_an_edit_is_not_a
         "prompt-changed",
         next(row["prompt"] for row in named if row["task"] == "Write"),
     )
+
+
+@pytest.mark.parametrize("first", [0, 20, 40])
+def test_an_incident_in_the_first_hours_is_not_learned_as_usual(here, first):
+    calls = traffic("GGG" + "B" * 9 + "G" * 60, minute(first))
+    replayed = replay(here, calls, "checks: {json: true}")
+    assert (len(replayed["incidents"]), replayed["notices"]) == (1, [])

@@ -46,6 +46,8 @@ struct History {
     recent: VecDeque<(Timestamp, Tally)>,
     /// The first hour after the last lasting change.
     baseline_from: i64,
+    /// An incident opened before there was a baseline, so its calls would pass for what is usual.
+    began_in_incident: bool,
     changes: Vec<OpenChange>,
     #[serde(skip)]
     baseline: Option<Baseline>,
@@ -97,7 +99,7 @@ impl Shifts {
     }
 
     /// Takes a step that has calls. Returns the changes that it ends, each by the time at which it was found.
-    pub fn add(&mut self, end: Timestamp, calls: &[&Call]) -> Vec<(Timestamp, Ending)> {
+    pub fn add(&mut self, end: Timestamp, calls: &[&Call], has_incident: bool) -> Vec<(Timestamp, Ending)> {
         let (start, tally) =
             (end - PERIOD_STEP, self.vocabulary.tally(calls, |entry| self.past.forget(entry)));
         let (past, hour) = (&mut self.past, hour_of(start));
@@ -127,9 +129,13 @@ impl Shifts {
         while past.recent.len() > STEPS_TESTED || past.recent[0].0 + TESTED_FOR < start {
             past.recent.pop_front();
         }
+        if !has_incident && std::mem::take(&mut past.began_in_incident) {
+            (past.baseline_from, past.baseline) = (hour + 1, None);
+        }
         if past.baseline.as_ref().is_none_or(|baseline| baseline.hour != hour) {
             past.baseline = Baseline::at(hour, past.baseline_from, &past.hours);
         }
+        past.began_in_incident |= has_incident && past.baseline.is_none();
         ended
     }
 

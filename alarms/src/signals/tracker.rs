@@ -84,7 +84,7 @@ impl Tracker {
             .map(|(since, figures)| notice(Kind::PromptChanged, since, figures));
         let mut shift = None;
         if let Some(shifts) = self.shifts.as_mut().filter(|_| !counted.calls.is_empty()) {
-            outcome.ended = shifts.add(end, &counted.calls);
+            outcome.ended = shifts.add(end, &counted.calls, circumstances.has_incident);
             self.errors_found_at.take_if(|at| outcome.ended.iter().any(|(found_at, _)| found_at == at));
             // An edit's effects wait a few calls for it, so that both are one notice.
             shift = if self.edits.is_pending() { None } else { shifts.find(end) };
