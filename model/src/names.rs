@@ -19,9 +19,25 @@ fn same_letters(a: &str, b: &str) -> bool {
     a.map(|byte| byte.to_ascii_lowercase()).eq(b.map(|byte| byte.to_ascii_lowercase()))
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a part of, or else a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    let likeness = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        f64::from(candidate.contains(&word)) + strsim::jaro_winkler(&word, &candidate)
+    };
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_of_a_name_is_nearer_than_a_name_that_only_looks_alike() {
+        let models = ["amazon.nova-lite-v1:0", "anthropic.claude-sonnet-4-6", "openai.gpt-5.6-terra"];
+        for typed in ["sonnet", "Sonnet-4-6", "anthropic.claude-sonet-4-6"] {
+            assert_eq!(nearest(typed, models), Some(models[1]));
+        }
+    }
 }
