@@ -4,7 +4,8 @@ import uPlot from "uplot";
 import { UNITS, clock, day, limit, seconds } from "seismo/format.js";
 
 export const Y_AXIS_PX = 58;
-export const RIGHT_PX = 10;
+/** Room for half of a date, whose tick may be at the very end. */
+export const RIGHT_PX = 20;
 const FONT = "11px system-ui, sans-serif";
 const HOUR = 3600;
 const TICK_STEPS = [60, 300, 600, 900, 1800]
