@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import signal
 import threading
 import time
@@ -206,6 +207,9 @@ def test_an_edit_applies_while_it_runs_and_a_broken_one_leaves_the_last_good_pro
         watching.here.sidecar("checks: {complete: true}")
         eventually(lambda: "the project has changed" in watching.output())
         assert verdict_of("after") == "pass"
+        shutil.rmtree(watching.here.root / "prompts")
+        eventually(lambda: "the last project still applies" in watching.output())
+        assert verdict_of("emptied") == "pass"
     assert watching.output().count("jsno") == 1
 
 

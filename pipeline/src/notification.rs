@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use seismo_alarms::SliceKey;
-use seismo_model::format::printable;
+use seismo_model::format::{printable, quoted};
 use seismo_project::Destination;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -152,13 +152,18 @@ impl Notification {
 
     /// For the platform team, when its owner hears of it in some other way.
     pub fn failure_notice(&self, cause: &str) -> Self {
+        let prompt = self.about.prompt.as_ref().map_or("PROMPT".into(), quoted);
         let lines = [
             format!("\"{}\" was not delivered: {cause}", self.title()),
-            "It was also sent elsewhere. Once this is fixed, `seismo alarms test PROMPT` tries it.".into(),
+            format!(
+                "It was also sent elsewhere. Once this is fixed, `seismo alarms test {prompt}` tries it."
+            ),
         ];
         let incident = incident_key(&self.id(), &json!(self.destination));
         let title = "Notice: a destination is failing";
-        Self::new(incident, NotificationKind::Notice, self.about.clone(), title, &lines)
+        let mut notice = Self::new(incident, NotificationKind::Notice, self.about.clone(), title, &lines);
+        notice.figures.insert("finding".into(), "destination-failing".into());
+        notice
     }
 
     pub(crate) fn forget(&mut self, name: &str) {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use seismo_alarms::{
-    Ending, Event, Figures, Firing, Mode, Notice, PlatformFinding, PlatformNotice, Series, SliceKey, messages,
+    Ending, Event, Figures, Firing, Mode, Notice, PlatformFinding, PlatformNotice, Rule, Series, SliceKey,
+    messages,
 };
 use seismo_model::format::{limit, minute, quoted};
 use seismo_project::Project;
@@ -161,9 +162,11 @@ fn opened(
     let (prompt, data) = (quoted(&series.prompt), &sender.data);
     let mut lines = vec![format!("{series} has been in alarm since {} UTC.", minute(at)), String::new()];
     lines.extend(messages::evidence(firings.iter(), &settings));
+    lines.push(String::new());
+    if firings.iter().any(|firing| matches!(firing.rule, Rule::TwoPeriod | Rule::Sequential)) {
+        lines.push(format!("Floor: {}", limit(settings.floor)));
+    }
     lines.extend([
-        String::new(),
-        format!("Floor: {}", limit(settings.floor)),
         format!("Owner: {}", sidecar.owner),
         String::new(),
         "Run next:".into(),

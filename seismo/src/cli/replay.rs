@@ -228,9 +228,6 @@ pub fn show(replayed: &Replayed, project: &Project, latest: usize, data: &str, o
         details.iter().for_each(|line| out.line(format!("    {line}")));
     }
     if hidden != [0, 0] {
-        out.line(format!(
-            "  {} earlier ones are listed by `seismo alarms replay`",
-            count(hidden[0] + hidden[1])
-        ));
+        out.line(format!("  `seismo alarms replay` lists {} more", count(hidden[0] + hidden[1])));
     }
 }

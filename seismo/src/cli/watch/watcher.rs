@@ -188,7 +188,9 @@ impl<'a> Watcher<'a> {
             self.data.keep_project(&project)?;
             (self.project, self.local_files) = (project, local_files);
         }
-        if is_edited {
+        if is_edited && self.local_files.is_empty() {
+            screen::note("warning: the project's folder is now empty, so the last project still applies");
+        } else if is_edited {
             screen::note("the project has changed, and applies from now on");
             self.check_destinations();
         }
