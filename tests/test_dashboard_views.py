@@ -230,7 +230,7 @@ def test_dragging_across_a_chart_narrows_the_time(page, fleet):
 def test_it_works_by_keyboard(page, fleet):
     page.keyboard.press("/")
     page.keyboard.type("tenat=acme\n")
-    expect(page.get_by_role("alert").first).to_contain_text("did you mean tenant?")
+    expect(page.get_by_role("alert")).to_have_text([re.compile(r"did you mean tenant\?")])
     page.get_by_role("link", name="Remove tenat=acme").press("Enter")
     expect(page.locator(".chip")).to_have_count(0)
     page.keyboard.press("/")
