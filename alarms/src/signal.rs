@@ -1,7 +1,9 @@
 //! A signal is a trait of calls that is compared with its own past. [`crate::SIGNALS`] lists them.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use seismo_model::format::{count, dollars, percent};
 use seismo_model::{Column, Outcome, Row};
 
@@ -89,6 +91,8 @@ pub struct Signal {
     pub(crate) values_kept: usize,
     /// It differs from turn to turn, so several turns of one conversation are evidence.
     pub(crate) is_of_a_turn: bool,
+    /// For a number: another that it rises with, as latency does with the length of answers.
+    pub(crate) follows: Option<Id>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -142,7 +146,9 @@ impl Unit {
 
 impl Signal {
     pub fn named(name: &str) -> Option<&'static Self> {
-        SIGNALS.iter().find(|signal| signal.name == name)
+        static BY_NAME: LazyLock<HashMap<&str, &Signal>> =
+            LazyLock::new(|| SIGNALS.iter().map(|signal| (signal.name.as_str(), signal)).collect());
+        BY_NAME.get(name).copied()
     }
 
     /// Every column that a signal reads.

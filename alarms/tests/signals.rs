@@ -44,6 +44,12 @@ fn a_nightly_job_is_news_on_its_first_two_nights_at_most() {
 }
 
 #[test]
+fn the_hours_between_nightly_jobs_are_no_change_in_a_slice() {
+    let found = replay(Service { load: Load::WithNightlyJob, calls: 5.0, turns: 1.0 }, 3, 15 * DAY, &[]);
+    assert!(found.notices.iter().all(|notice| notice.opened_at < at(3 * DAY)), "{:?}", found.notices);
+}
+
+#[test]
 fn what_happens_every_weekend_is_news_only_on_the_first_two() {
     let weekends = [3, 10, 17].map(|day| (day * DAY..(day + 2) * DAY, SHORTER));
     let found = replay(DAILY, 3, 20 * DAY, &weekends);

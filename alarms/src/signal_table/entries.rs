@@ -74,6 +74,7 @@ pub(super) fn signal(id: Id, kind: Kind, label: &str, columns: &[Column], read: 
         least_margin: 0.1,
         values_kept: 32,
         is_of_a_turn: false,
+        follows: None,
     }
 }
 

@@ -294,7 +294,10 @@ fn usage() -> Vec<Signal> {
             Unit::Count,
             |row| real(answer(row, row.output_tokens)),
         ),
-        latency(Id::Latency, "latency", &[Column::LatencyMs], |row| real(answer(row, row.latency_ms))),
+        Signal {
+            follows: Some(Id::Length),
+            ..latency(Id::Latency, "latency", &[Column::LatencyMs], |row| real(answer(row, row.latency_ms)))
+        },
         latency(Id::FirstByte, "time to the first byte", &[Column::FirstByteMs], |row| {
             real(answer(row, row.first_byte_ms))
         }),

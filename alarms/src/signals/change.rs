@@ -149,9 +149,14 @@ impl Stretches {
     /// Notes a new change. If it is a cycle, returns the time by which it should be over.
     pub fn add(&mut self, change: &Change, shift: &Shift) -> Option<Timestamp> {
         let is_earlier_round = |old: &&Stretch| {
-            let gap = (change.since.duration_since(old.since) + JITTER).as_secs();
-            gap >= 86_400
-                && gap % 86_400 <= 2 * JITTER.as_secs()
+            let is_days_after = |then: Timestamp, now: Timestamp| {
+                let gap = (now.duration_since(then) + JITTER).as_secs();
+                gap >= 86_400 && gap % 86_400 <= 2 * JITTER.as_secs()
+            };
+            // In quiet hours, either time may be far from the true start.
+            [change.since, change.found_at]
+                .into_iter()
+                .any(|now| is_days_after(old.since, now) || is_days_after(old.found_at, now))
                 && old.slice == change.slice_entry()
                 && old.series.contains(&change.series[0])
         };
@@ -164,7 +169,7 @@ impl Stretches {
         self.0.retain(|old| hour_of(old.since) >= hour_of(since) - HOURS_REMEMBERED);
         self.0.drain(..self.0.len().saturating_sub(STRETCHES_KEPT - 1));
         self.0.push(Stretch { found_at, since, until: found_at, slice, series, times });
-        longest.filter(|_| is_harmless && times > TIMES_REPORTED).map(|longest| since + longest + 2 * JITTER)
+        longest.filter(|_| is_harmless && times > TIMES_REPORTED).map(|longest| found_at + longest + JITTER)
     }
 
     pub fn extend(&mut self, change: &Change, until: Timestamp) {

@@ -31,8 +31,8 @@ const UNCOUNTED_ALLOWANCE: f64 = 1.25;
 const MOST_UNCOUNTED_IN_A_SLICE: f64 = 0.01;
 /// Every like day must have had this many of a slice's calls, in the time for which it has stopped.
 const CALLS_MISSED: f64 = 15.0;
-/// A smaller rise in the mean length of a few answers may be chance, and explains no latency.
-const LEAST_RISE_IN_LENGTH: f64 = 0.5;
+/// A smaller rise in the mean of a few calls may be chance, and explains no other.
+const LEAST_RISE_OF_A_CAUSE: f64 = 0.5;
 const MAX_OPEN_CHANGES: usize = 8;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl Shifts {
             let explains_spend =
                 matches!(found.share.series.signal.kind, Kind::ModelChanged | Kind::SpendShift);
             let joins = Some(found.since) <= joins_from && found.has_moved_too();
-            !past.is_slow_from_length(found, vocabulary)
+            !past.follows_its_cause(found, vocabulary)
                 && found.evidence
                     >= if spend_has_risen && explains_spend {
                         MOVED_TOO + 1.0
@@ -166,15 +166,14 @@ impl Observations {
         departures
     }
 
-    /// Longer answers take longer. If their length is no news, as in a nightly job, neither is their latency.
-    fn is_slow_from_length(&self, found: &Departure, vocabulary: &Vocabulary) -> bool {
-        let length = vocabulary.series().iter().find(|series| series.signal.id == Id::Length);
-        let known =
-            length.zip(self.baseline.as_ref()).filter(|_| found.share.series.signal.id == Id::Latency);
-        known.is_some_and(|(length, baseline)| {
+    /// Whether a number has only risen with the one that it follows. If that is no news, neither is this.
+    fn follows_its_cause(&self, found: &Departure, vocabulary: &Vocabulary) -> bool {
+        let follows = found.share.series.signal.follows;
+        let cause = vocabulary.series().iter().find(|series| Some(series.signal.id) == follows);
+        cause.zip(self.baseline.as_ref()).is_some_and(|(cause, baseline)| {
             let stretch = self.recent.sum(found.since);
             let rise = |share: Share| share.mean(&stretch) / share.mean(&baseline.usual) - 1.0;
-            rise(Share { series: length, ..found.share }) > LEAST_RISE_IN_LENGTH.max(rise(found.share) / 2.0)
+            rise(Share { series: cause, ..found.share }) > LEAST_RISE_OF_A_CAUSE.max(rise(found.share) / 2.0)
         })
     }
 

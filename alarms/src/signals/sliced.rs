@@ -266,10 +266,14 @@ impl Whole<'_> {
         let mut all = Fraction::default();
         self.recent.since(found.since).for_each(|(_, tally)| all.add(found.share.of(tally)));
         let others = all.without(found.seen);
-        let weight = Share { series: by, cut: Cut::Value(entry) }.of(&self.baseline.usual).share().min(0.95);
-        let others_before = (band.level - weight * found.before) / (1.0 - weight);
+        let usual = &self.baseline.usual;
+        let weight = Share { series: by, cut: Cut::Value(entry) }.of(usual).share().min(0.95);
         let moved = sign * (found.seen.angle() - own.angle());
-        let others_moved = (sign * (others.angle() - angle(others_before))).max(0.0);
+        // The band's level leaves out odd hours, such as a nightly job's, which the slice's own past may hold.
+        let others_moved = [band.level, found.share.of(usual).share()]
+            .map(|whole| sign * (others.angle() - angle((whole - weight * found.before) / (1.0 - weight))))
+            .into_iter()
+            .fold(0.0, f64::max);
         let noise = [found.seen, others, own].iter().map(|calls| calls.all.recip()).sum::<f64>().sqrt();
         // A slice's own past is short, so where it may be like the whole's, the one that is nearer counts.
         let behind = sign * (angle(band.level) - own.angle());
