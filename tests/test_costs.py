@@ -43,6 +43,7 @@ def test_the_calling_region_sets_the_price(here):
         (call("same geography", f"apac.{NOVA}", "ap-south-2"), "0.84", "assumed"),
         (call("no region", NOVA, None), "0.8", "assumed"),
         (call("flat", SONNET, "af-south-1"), "3"),
+        (call("not listed yet", "global.anthropic.claude-opus-5-5", "af-south-1"), "4", "assumed"),
         (call("bare", "anthropic.claude-opus-4-7", "eu-west-1"), "5.5"),
         (call("govcloud", "us-gov.anthropic.claude-opus-5", "us-gov-west-1"), "6"),
         (call("no govcloud rate", "anthropic.claude-opus-4-7", "us-gov-west-1"), None),

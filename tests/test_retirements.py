@@ -68,4 +68,7 @@ def test_a_date_is_imported_and_kept(here):
         here.write("list.json", json.dumps({"acme.v1": entry | dated}))
         here.seismo("prices", "import", "list.json")
         assert here.json("prices", "show", "acme.v1")["end_of_life"] == "2027-02-01"
+    here.write("list.json", json.dumps({"acme.v1": entry | {"deprecation_date": "03/04/2027"}}))
+    imported = here.seismo("prices", "import", "list.json")
+    assert "deprecation_date of acme.v1 is not written as YYYY-MM-DD" in imported.stdout + imported.stderr
     assert "2027-03-30" in here.seismo("prices", "show", LLAMA).stdout

@@ -64,7 +64,13 @@ pub fn read_litellm(list: &str, report: &mut Imported) -> Result<BTreeMap<String
             Some(tiers) => {
                 let (places, end_of_life) = listed.entry(model.to_owned()).or_default();
                 regions.into_iter().for_each(|region| add_place(places, scope, region, claim, &tiers));
-                let ends = entry.get("deprecation_date").and_then(|day| day.as_str()?.parse::<Date>().ok());
+                let written = entry.get("deprecation_date").filter(|day| !day.is_null());
+                let ends = written.and_then(|day| day.as_str()?.parse::<Date>().ok());
+                if written.is_some() && ends.is_none() {
+                    report
+                        .left_out
+                        .push(format!("the deprecation_date of {key} is not written as YYYY-MM-DD"));
+                }
                 *end_of_life = end_of_life.iter().copied().chain(ends).min();
             }
         }
@@ -76,7 +82,7 @@ pub fn read_litellm(list: &str, report: &mut Imported) -> Result<BTreeMap<String
         fill_gaps(&mut places);
         let mut prices = BTreeMap::new();
         for ((scope, region), (_, mut tiers)) in places {
-            if LATENCY_MODELS.iter().any(|family| model.starts_with(family)) {
+            if region == ANY_REGION && LATENCY_MODELS.iter().any(|family| model.starts_with(family)) {
                 add_latency_tier(&mut tiers);
             }
             prices.extend(
@@ -199,7 +205,8 @@ fn tiers(entry: &Map<String, Value>) -> Option<Tiers> {
 }
 
 /// The list leaves rates out at random: a cache rate in one region, a whole band in another. The
-/// dimensions multiply, so a missing rate follows from the model's main price.
+/// dimensions multiply, so a missing rate follows from the model's main price. A whole tier that is missing stays so, since
+/// a rate that is worked out for it must be marked as assumed.
 fn fill_gaps(places: &mut Places) {
     let main = [Scope::Regional, Scope::Global]
         .into_iter()
@@ -209,9 +216,7 @@ fn fill_gaps(places: &mut Places) {
     for (_, tiers) in places.values_mut() {
         let Some(standard) = tiers.get(STANDARD).cloned() else { continue };
         for (tier, model_price) in &main {
-            let price = tiers
-                .entry(tier.clone())
-                .or_insert_with(|| Price { units: standard.units.clone(), ..Price::default() });
+            let Some(price) = tiers.get_mut(tier) else { continue };
             fill(&mut price.rates, &model_price.rates, &standard.rates, &main_standard.rates);
             let own = price.rates;
             fill(&mut price.rates, &main_standard.rates, &own, &main_standard.rates);
