@@ -18,6 +18,7 @@ use seismo_store::{Expect, Listed, Put, Tag};
 use crate::error::{Damage, Error};
 use crate::file;
 use crate::ids::{self, IdSet};
+use crate::intents::Numbered;
 use crate::layout::{DAMAGED, INVOCATIONS, file_name, partition, partition_day};
 use crate::manifest::Manifest;
 use crate::merge::{Fullness, merged};
@@ -130,23 +131,7 @@ impl<'a> DayCommit<'a> {
             // A listing does not show all damage to the rollup's files, so every hour is made stale.
             Manifest::default().write(tables.store(), self.day)?;
         }
-        let mut neighbours = Vec::new();
-        let added = tables.retrying(&folder, || {
-            let files = tables.day_files(self.day)?;
-            neighbours = self.neighbours()?;
-            self.search(&files, &neighbours, committed)?;
-            let mut new = self.calls.clone();
-            self.searched.values().flat_map(|(_, found)| found).for_each(|found| _ = new.remove(found.id));
-            if new.is_empty() || matches!(self.purpose, Purpose::Recheck(_)) {
-                return Ok(Some(Calls::default()));
-            }
-            let numbers =
-                files.iter().filter_map(|file| file_name(&file.key).strip_suffix(".parquet")?.parse().ok());
-            let key = format!("{folder}/{:06}.parquet", numbers.max().unwrap_or(0u64) + 1);
-            let batches = self.offered.stamped(new.values().copied(), now).map_err(ParquetError::from)?;
-            let put = tables.store.put(&key, file::encode(&batches)?, Expect::Absent)?;
-            Ok::<_, Error>((put == Put::Written).then_some(new))
-        })?;
+        let added = tables.retrying(&folder, || self.try_add(now, committed))?;
         committed.days.insert(self.day);
         committed.added += added.len() as u64;
         committed.duplicates -= added.len() as u64;
@@ -158,15 +143,54 @@ impl<'a> DayCommit<'a> {
                 .entry(minute)
                 .or_default() += calls;
         }
-        // File numbers order the writers of one day only. Another writer may meanwhile have stored a copy on a
-        // neighbouring day.
-        if !added.is_empty() {
-            let latest = self.neighbours()?;
-            if latest != neighbours {
-                self.search(&tables.day_files(self.day)?, &latest, committed)?;
-            }
-        }
         self.correct(committed)
+    }
+
+    /// Returns the calls that it added, or `None` if it lost a race.
+    fn try_add(&mut self, now: Timestamp, committed: &mut Committed) -> Result<Option<Calls<'a>>, Error> {
+        let (tables, files) = (self.tables, self.tables.day_files(self.day)?);
+        let new = self.unstored(&files, committed)?;
+        if new.is_empty() || matches!(self.purpose, Purpose::Recheck(_)) {
+            return Ok(Some(Calls::default()));
+        }
+        let numbers =
+            files.iter().filter_map(|file| file_name(&file.key).strip_suffix(".parquet")?.parse().ok());
+        let next = Numbered { day: self.day, number: numbers.max().unwrap_or(0u64) + 1 };
+        let bytes =
+            file::encode(&self.offered.stamped(new.values().copied(), now).map_err(ParquetError::from)?)?;
+        let may_be_moved = !matches!(self.purpose, Purpose::Deliver);
+        if may_be_moved && !(tables.announce(next)? && self.is_still_new(&new, &files, committed)?) {
+            return Ok(None);
+        }
+        if tables.store.put(&next.key(), bytes, Expect::Absent)? == Put::Conflict {
+            return Ok(None);
+        }
+        if may_be_moved {
+            tables.withdraw(next)?;
+        }
+        Ok(Some(new))
+    }
+
+    fn unstored(&mut self, files: &[Listed], committed: &mut Committed) -> Result<Calls<'a>, Error> {
+        self.search(files, committed)?;
+        let mut new = self.calls.clone();
+        self.found().for_each(|found| _ = new.remove(found.id));
+        Ok(new)
+    }
+
+    /// Whether no neighbouring day has meanwhile been given one of the calls.
+    fn is_still_new(
+        &mut self,
+        new: &Calls,
+        files: &[Listed],
+        committed: &mut Committed,
+    ) -> Result<bool, Error> {
+        self.search(files, committed)?;
+        Ok(self.found().all(|found| !new.contains_key(found.id)))
+    }
+
+    fn found(&self) -> impl Iterator<Item = &StoredCopy<'a>> {
+        self.searched.values().flat_map(|(_, found)| found)
     }
 
     fn neighbours(&self) -> Result<Vec<Listed>, Error> {
@@ -179,16 +203,12 @@ impl<'a> DayCommit<'a> {
         Ok(files)
     }
 
-    /// Brings `searched` up to date with these files.
-    fn search(
-        &mut self,
-        own: &[Listed],
-        neighbours: &[Listed],
-        committed: &mut Committed,
-    ) -> Result<(), Error> {
+    /// Brings `searched` up to date with the day's own files, and with its neighbours' as they are now.
+    fn search(&mut self, own: &[Listed], committed: &mut Committed) -> Result<(), Error> {
+        let neighbours = self.neighbours()?;
         let mut files = match self.purpose {
             Purpose::Deliver => self.overlapping(own)?,
-            Purpose::Load | Purpose::Rebuild | Purpose::Recheck(_) => own.iter().chain(neighbours).collect(),
+            Purpose::Load | Purpose::Rebuild | Purpose::Recheck(_) => own.iter().chain(&neighbours).collect(),
         };
         self.searched.retain(|key, (tag, _)| files.iter().any(|file| file.key == *key && file.tag == *tag));
         files.retain(|file| !self.searched.contains_key(&file.key));
@@ -266,7 +286,7 @@ impl<'a> DayCommit<'a> {
     /// earliest stays: every writer agrees on that, so none can remove the last.
     fn correct(&self, committed: &mut Committed) -> Result<(), Error> {
         let mut earliest: HashMap<&str, Timestamp> = HashMap::default();
-        for found in self.searched.values().flat_map(|(_, found)| found) {
+        for found in self.found() {
             let at = earliest.entry(found.id).or_insert(found.started_at);
             *at = found.started_at.min(*at);
         }

@@ -14,6 +14,7 @@ mod hash_key;
 mod hourly;
 mod hourly_row;
 mod ids;
+mod intents;
 mod layout;
 mod manifest;
 mod merge;

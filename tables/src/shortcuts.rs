@@ -9,7 +9,7 @@ use seismo_model::{Column, Period, Row, TimeRange};
 use seismo_store::Listed;
 
 use crate::error::Error;
-use crate::file;
+use crate::file::{self, EMPTY_SPAN, Span};
 use crate::hourly_row::HourlyRow;
 use crate::layout::partition_day;
 use crate::tables::Tables;
@@ -51,16 +51,28 @@ impl Tables {
     pub fn extent(&self, range: TimeRange) -> Result<Option<(Timestamp, Timestamp)>, Error> {
         let files = self.files(range)?;
         let days = by_day(&files);
-        let mut spans = Vec::new();
-        for (day, files) in days.first().into_iter().chain(days.last()) {
-            spans.extend(self.spans(*day, files)?);
-        }
+        let mut spans = self.spans_of_first_day(days.iter())?;
+        spans.extend(self.spans_of_first_day(days.iter().rev())?);
         let time = |ms: Option<i64>| Timestamp::from_millisecond(ms?).ok();
         let first = time(spans.iter().map(|(first, _)| *first).min());
         let last = time(spans.iter().map(|(_, last)| *last).max());
         Ok(first.zip(last).map(|(first, last)| {
             (first.max(range.since.unwrap_or(first)), last.min(range.until.unwrap_or(last)))
         }))
+    }
+
+    /// A day may have only empty files, and is then passed over.
+    fn spans_of_first_day<'a>(
+        &self,
+        days: impl Iterator<Item = &'a (Date, &'a [Listed])>,
+    ) -> Result<Vec<Span>, Error> {
+        for (day, files) in days {
+            let spans = self.spans(*day, files)?;
+            if spans.iter().any(|span| *span != EMPTY_SPAN) {
+                return Ok(spans);
+            }
+        }
+        Ok(Vec::new())
     }
 
     pub fn rolled_up(&self, range: TimeRange) -> Result<RolledUp, Error> {

@@ -55,17 +55,31 @@ proptest! {
 }
 
 #[test]
-fn writers_that_race_on_both_sides_of_midnight_leave_one_row() {
+fn writers_that_race_on_both_sides_of_midnight_never_store_a_call_twice() {
     for (own, rivals) in [(-1, 0), (0, -1)] {
-        let store: Arc<dyn Store> = Arc::new(Memory::default());
-        let (inner, rival) = (store.clone(), Mutex::new(Some(call(1, rivals))));
-        let cue = move |_: &str| {
-            rival.lock().unwrap().take().into_iter().for_each(|row| load(inner.clone(), &[row]));
-            Fault::None
-        };
-        load(Arc::new(Faulty { inner: store.clone(), cue }), &[call(1, own)]);
-        assert_eq!(stored(store.clone(), TimeRange::default()).unwrap(), [call(1, -1)]);
-        assert_eq!(Tables::new(store).hourly("2026-12-02".parse().unwrap()).unwrap(), []);
+        // The rival runs just before each write in turn, and then the first writer may crash just after it.
+        for (turn, fault) in (0..3).flat_map(|turn| [(turn, Fault::None), (turn, Fault::After)]) {
+            let store: Arc<dyn Store> = Arc::new(Memory::default());
+            let all = |store: &Arc<dyn Store>| stored(store.clone(), TimeRange::default()).unwrap();
+            let (inner, writes) = (store.clone(), Mutex::new(0..));
+            let cue = move |_: &str| {
+                assert!(all(&inner).len() <= 1);
+                if writes.lock().unwrap().next() != Some(turn) {
+                    return Fault::None;
+                }
+                load(inner.clone(), &[call(1, rivals)]);
+                fault
+            };
+            let tables = Tables::new(Arc::new(Faulty { inner: store.clone(), cue }));
+            let outcome =
+                tables.commit([call(1, own)].into_iter().collect(), Purpose::Load, Timestamp::UNIX_EPOCH);
+            assert_eq!(outcome.is_ok(), fault == Fault::None);
+            let [only] = &all(&store)[..] else { panic!("{:?} at write {turn}", all(&store)) };
+            assert_eq!(
+                tables.extent(TimeRange::default()).unwrap(),
+                Some((only.started_at, only.started_at))
+            );
+        }
     }
 }
 
