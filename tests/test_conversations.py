@@ -153,6 +153,18 @@ def test_a_condition_picks_whole_conversations_and_a_limit_the_costliest(here):
     assert "No stored call matches" in here.seismo("conversations", "data", "--where", "caller=nobody").stdout
 
 
+def test_the_first_few_of_many_files_are_the_first_of_the_whole_list(here):
+    chance = random.Random(1)
+    for day in range(12):
+        times = [START + timedelta(days=day, seconds=n) for n in range(300)]
+        calls = [record(f"{at:%d-%X}", tokens=(chance.randrange(50), 1), at=at) for at in times[1:]]
+        here.write(f"logs/{day}.json", lines([failed(f"failed-{day}", at=times[0]), *calls]))
+    here.seismo("run", "logs", "--out", "data")
+    for order in ("cost_usd", "errors", "started_at"):
+        few, whole = (here.json("conversations", "data", "--sort", order, "--limit", n) for n in ("20", "9999"))
+        assert few == whole | {"conversations": whole["conversations"][:20]} and whole["matched"] == 3600
+
+
 def test_any_call_gives_its_conversations_turns(here):
     here.load(
         [

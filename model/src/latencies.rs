@@ -1,60 +1,50 @@
 //! Exact percentiles, in memory that is bounded by the slowest call rather than by the number of calls.
 
-use std::borrow::Cow;
-
-const LEAST_TO_COUNT: usize = 8192;
+const LEAST_COUNTED: usize = 8192;
 
 #[derive(Clone, Debug, Default)]
 pub struct Latencies {
-    /// Milliseconds in order, each with its calls.
-    counted: Vec<(u32, u64)>,
-    /// Four bytes a call, until there are enough to be worth counting.
-    recent: Vec<u32>,
+    /// Calls by their milliseconds. It grows only when that takes about as much memory as listing them.
+    counts: Vec<u32>,
+    /// The milliseconds of the calls that are past the end of `counts`.
+    listed: Vec<u32>,
 }
 
 impl Latencies {
     pub fn add(&mut self, ms: i64) {
-        self.recent.push(ms.clamp(0, u32::MAX.into()) as u32);
-        self.count_if_due();
+        let ms = ms.clamp(0, u32::MAX.into()) as u32;
+        match self.counts.get_mut(ms as usize) {
+            Some(count) => *count += 1,
+            None => self.listed.push(ms),
+        }
+        if self.listed.len() > self.counts.len().max(LEAST_COUNTED) {
+            self.count_below(2 * self.listed.len());
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.recent.extend(&other.recent);
-        if !other.counted.is_empty() {
-            self.counted.extend(&other.counted);
-            self.count();
+        if other.counts.len() > self.counts.len() {
+            self.count_below(other.counts.len());
         }
-        self.count_if_due();
+        self.counts.iter_mut().zip(&other.counts).for_each(|(own, more)| *own += more);
+        other.listed.iter().for_each(|ms| self.add((*ms).into()));
     }
 
-    fn count_if_due(&mut self) {
-        if self.recent.len() >= LEAST_TO_COUNT.max(4 * self.counted.len()) {
-            self.count();
-        }
-    }
-
-    fn count(&mut self) {
-        self.recent.sort_unstable();
-        self.counted.extend(self.recent.chunk_by(u32::eq).map(|same| (same[0], same.len() as u64)));
-        self.recent.clear();
-        self.counted.sort_by_key(|(ms, _)| *ms);
-        self.counted.dedup_by(|next, kept| {
-            kept.1 += if next.0 == kept.0 { next.1 } else { 0 };
-            next.0 == kept.0
-        });
+    fn count_below(&mut self, end: usize) {
+        self.counts.resize(end, 0);
+        self.listed.retain(|ms| self.counts.get_mut(*ms as usize).map(|count| *count += 1).is_none());
+        self.listed.shrink_to_fit();
     }
 
     /// The latency of the call at that place, counting from 1 and the quickest.
     pub fn at_rank(&self, rank: u64) -> Option<i64> {
-        let mut all = Cow::Borrowed(self);
-        if !self.recent.is_empty() {
-            all.to_mut().count();
+        let mut quicker = rank.checked_sub(1)?;
+        for (ms, calls) in (0..).zip(&self.counts) {
+            let Some(left) = quicker.checked_sub((*calls).into()) else { return Some(ms) };
+            quicker = left;
         }
-        let mut seen = 0;
-        all.counted.iter().find_map(|&(ms, calls)| {
-            seen += calls;
-            (seen >= rank).then_some(ms.into())
-        })
+        let place = usize::try_from(quicker).ok().filter(|place| *place < self.listed.len())?;
+        Some((*self.listed.clone().select_nth_unstable(place).1).into())
     }
 }
 
@@ -64,7 +54,7 @@ mod tests {
 
     #[test]
     fn ranks_are_exact_across_counting_and_merging() {
-        let mut all: Vec<i64> = (0..50_000).map(|index| index * 7919 % 3001).collect();
+        let mut all: Vec<i64> = (0..50_000).map(|index| index * 7919 % 3001 * (1 + index % 4 * 40)).collect();
         let mut merged = Latencies::default();
         for part in all.chunks(12_345) {
             let mut latencies = Latencies::default();

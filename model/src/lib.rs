@@ -27,7 +27,7 @@ pub use kinds::{
 pub use model_id::{ModelId, Routing};
 pub use names::{nearest, same_key};
 pub use quota::{Quota, QuotaTerms};
-pub use row::{Column, MONEY_SCALE, Row};
+pub use row::{Column, MONEY_SCALE, Row, rough};
 pub use selection::{Condition, Operator, Selection};
 pub use time::{Clock, SystemClock, TimeRange, ago, day_of, minute_of};
 pub use tokens::TokenKind;

@@ -12,6 +12,14 @@ use crate::value::{Cell, Kind, Value};
 /// Money is stored in picodollars.
 pub const MONEY_SCALE: u32 = 12;
 
+/// For averages and estimates. Quicker than `to_f64`, which rounds with care.
+#[inline]
+pub fn rough(amount: Decimal) -> f64 {
+    // A number of 128 bits takes many times as long to convert.
+    let digits = i64::try_from(amount.mantissa()).map_or_else(|_| amount.mantissa() as f64, |own| own as f64);
+    digits / 10f64.powi(amount.scale() as i32)
+}
+
 /// Hands the list of columns to another macro. [`Row`], [`Column`] and the Parquet schema are made from it.
 ///
 /// Users' queries depend on these names: add, but never rename.
@@ -161,9 +169,8 @@ impl std::str::FromStr for Column {
 }
 
 impl Row {
-    /// For averages and estimates. Quicker than `to_f64`, which rounds with care.
     pub fn rough_cost_usd(&self) -> Option<f64> {
-        self.cost_usd.map(|cost| cost.mantissa() as f64 / 10f64.powi(cost.scale() as i32))
+        self.cost_usd.map(rough)
     }
 
     pub fn is_checked(&self) -> bool {

@@ -12,7 +12,7 @@ use seismo_model::{Column, Field, Row, Selection, Value};
 use seismo_tables::Tables;
 use serde::ser::{Serialize, Serializer};
 
-use crate::scan::{self, Test};
+use crate::scan;
 
 /// A row, or some of its columns. Its JSON has the table's column names.
 #[derive(Clone)]
@@ -134,9 +134,7 @@ impl<'a> Leaders<'a> {
         limit: usize,
     ) -> Result<Self> {
         let mut ranks = Vec::new();
-        scan::read(tables, key, selection, Test::ANY, &[sort.field.column()], |row| {
-            ranks.push((sort.rank(row), key))
-        })?;
+        scan::read(tables, key, selection, &[sort.field.column()], |row| ranks.push((sort.rank(row), key)))?;
         let mut leaders = Self { matched: ranks.len(), ranks };
         leaders.keep_first(sort, limit);
         Ok(leaders)

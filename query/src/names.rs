@@ -11,7 +11,7 @@ use seismo_tables::{HOURLY_GROUPS, Tables};
 use serde::Serialize;
 
 use crate::cube::Cube;
-use crate::scan::{self, Gather, Test, gather};
+use crate::scan::{self, Gather, gather};
 
 /// Callers choose the keys and values, so there may be any number.
 const MAX_CANDIDATES: usize = 2000;
@@ -100,7 +100,7 @@ pub fn common_values(tables: &Tables, selection: &Selection, field: &Field) -> R
         );
     } else if !matches!(field.kind(), Kind::Number | Kind::Time) {
         for file in tables.files(selection.range)?.iter().rev().take(FILES_SAMPLED) {
-            scan::read(tables, &file.key, selection, Test::ANY, &[field.column()], |row| {
+            scan::read(tables, &file.key, selection, &[field.column()], |row| {
                 field.label(row).into_iter().for_each(|label| *counts.entry(label).or_default() += 1);
             })?;
         }
@@ -119,7 +119,7 @@ pub fn common_values(tables: &Tables, selection: &Selection, field: &Field) -> R
 pub fn has_match(tables: &Tables, selection: &Selection) -> Result<bool> {
     let look = |key: &str| {
         let mut has_one = false;
-        scan::read(tables, key, selection, Test::ANY, &[], |_| has_one = true)?;
+        scan::read(tables, key, selection, &[], |_| has_one = true)?;
         Ok(has_one)
     };
     let files = tables.files(selection.range)?;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
-use arrow_cast::{CastOptions, cast_with_options};
+use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_schema::ArrowError;
 use jiff::Timestamp;
 use rust_decimal::Decimal;
@@ -11,7 +10,7 @@ use seismo_model::{CallerSource, CostStatus, Outcome, Routing, Row, SkipReason, 
 
 use crate::cells::Stored;
 
-pub trait TableRow: Sized {
+pub trait TableRow: Default {
     /// A batch in the making.
     type Columns;
 
@@ -30,7 +29,22 @@ pub trait TableRow: Sized {
     /// Fills one row again and again, so that nothing is allocated for each. A column that the batch lacks
     /// keeps its default. That serves projections, and files that were written before the column was added.
     /// A word that only a later release knows is read as the default too.
-    fn for_each(batch: &RecordBatch, visit: &mut impl FnMut(&Self)) -> Result<(), ArrowError>;
+    fn for_each(batch: &RecordBatch, visit: &mut impl FnMut(&Self)) -> Result<(), ArrowError> {
+        let (mut readers, mut row) = (Self::readers(batch)?, Self::default());
+        for index in 0..batch.num_rows() {
+            for reader in &readers {
+                (reader.read)(&mut row, index).ok_or_else(|| unexpected(reader.column))?;
+            }
+            if index == 0 {
+                readers.retain(|reader| !reader.is_constant);
+            }
+            visit(&row);
+        }
+        Ok(())
+    }
+
+    /// One for each column that the batch has.
+    fn readers(batch: &RecordBatch) -> Result<Vec<Reader<Self>>, ArrowError>;
 
     /// Each column that has such words, with the rows that have them.
     fn unknown_words(batch: &RecordBatch) -> Result<Vec<(&'static str, BooleanArray)>, ArrowError>;
@@ -62,26 +76,12 @@ macro_rules! table_row {
                 .expect("every column has a value for each row")
             }
 
-            fn for_each(
+            fn readers(
                 batch: &arrow_array::RecordBatch,
-                visit: &mut impl FnMut(&Self),
-            ) -> Result<(), arrow_schema::ArrowError> {
-                use $crate::arrow::{column, unexpected};
-                use $crate::cells::Stored;
-                $(let $field = column::<$kind>(batch, stringify!($field))?;)*
-                let mut row = Self::default();
-                for index in 0..batch.num_rows() {
-                    $(if let Some(array) = &$field {
-                        let spare = Some(std::mem::take(&mut row.$field));
-                        match <$kind>::read(array, index, spare) {
-                            Some(value) => row.$field = value,
-                            None if <$kind>::IS_WORD => {}
-                            None => return Err(unexpected(stringify!($field))),
-                        }
-                    })*
-                    visit(&row);
-                }
-                Ok(())
+            ) -> Result<Vec<$crate::arrow::Reader<Self>>, arrow_schema::ArrowError> {
+                let mut readers = Vec::new();
+                $(readers.extend($crate::arrow::reader(batch, stringify!($field), |row: &mut Self| &mut row.$field)?);)*
+                Ok(readers)
             }
 
             fn unknown_words(
@@ -98,26 +98,47 @@ pub(crate) use table_row;
 
 seismo_model::invocation_columns!(table_row, Row, RowColumns);
 
-/// Another tool may have stored it as a type of its own, such as microseconds.
-pub fn column<T: Stored>(batch: &RecordBatch, name: &str) -> Result<Option<T::Array>, ArrowError> {
-    let Some(array) = batch.column_by_name(name) else { return Ok(None) };
-    let typed = |array: &ArrayRef| array.as_any().downcast_ref::<T::Array>().cloned();
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    let converted = || typed(&cast_with_options(array, &T::CAST_TO?, &strict).ok()?);
-    typed(array).or_else(converted).map(Some).ok_or_else(|| unexpected(name))
+/// Sets one field of a row that holds the batch's previous row, if there is one.
+pub struct Reader<R> {
+    column: &'static str,
+    is_constant: bool,
+    read: Box<ReadCell<R>>,
+}
+
+/// Gives `None` for a cell that holds something unexpected.
+type ReadCell<R> = dyn Fn(&mut R, usize) -> Option<()>;
+
+pub fn reader<R, T: Stored + Default>(
+    batch: &RecordBatch,
+    column: &'static str,
+    field: impl Fn(&mut R) -> &mut T + 'static,
+) -> Result<Option<Reader<R>>, ArrowError> {
+    let Some(array) = batch.column_by_name(column) else { return Ok(None) };
+    let cells = T::cells(array).ok_or_else(|| unexpected(column))?;
+    let is_constant =
+        array.null_count() == array.len() || (1..array.len()).all(|index| T::repeats(&cells, index));
+    let read = move |row: &mut R, index: usize| {
+        if index == 0 || !T::repeats(&cells, index) {
+            let field = field(row);
+            *field = T::read(&cells, index, Some(std::mem::take(field)))
+                .or_else(|| T::IS_WORD.then(T::default))?;
+        }
+        Some(())
+    };
+    Ok(Some(Reader { column, is_constant, read: Box::new(read) }))
 }
 
 pub fn unknown_words<T: Stored>(
     batch: &RecordBatch,
     name: &'static str,
 ) -> Result<Option<(&'static str, BooleanArray)>, ArrowError> {
-    let words = if T::IS_WORD { column::<T>(batch, name)? } else { None };
-    let Some(words) = words else { return Ok(None) };
-    let is_unknown = |row| words.is_valid(row) && T::read(&words, row, None).is_none();
+    let Some(words) = batch.column_by_name(name).filter(|_| T::IS_WORD) else { return Ok(None) };
+    let cells = T::cells(words).ok_or_else(|| unexpected(name))?;
+    let is_unknown = |row| words.is_valid(row) && T::read(&cells, row, None).is_none();
     let rows = BooleanArray::from((0..words.len()).map(is_unknown).collect::<Vec<_>>());
     Ok((rows.true_count() > 0).then_some((name, rows)))
 }
 
-pub fn unexpected(name: &str) -> ArrowError {
+fn unexpected(name: &str) -> ArrowError {
     ArrowError::SchemaError(format!("unexpected values in column {name}"))
 }

@@ -7,11 +7,13 @@ use arrow_array::builder::{
     MapFieldNames, StringDictionaryBuilder, TimestampMillisecondBuilder,
 };
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int64Type, UInt32Type};
+use arrow_array::types::UInt32Type;
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, MapArray,
-    StringArray, TimestampMillisecondArray,
+    StringViewArray, TimestampMillisecondArray,
 };
+use arrow_buffer::NullBuffer;
+use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, TimeUnit};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
@@ -35,10 +37,9 @@ pub fn text_at(column: &ArrayRef, row: usize) -> Option<&str> {
 }
 
 pub trait Stored: Sized + 'static {
-    type Array: Array + Clone + 'static;
+    /// A column, ready to be read.
+    type Cells: 'static;
     type Builder: ArrayBuilder;
-    /// The type of `Array`, where a column of another type may be converted to it.
-    const CAST_TO: Option<DataType> = None;
     /// Whether it is one of a few words, to which a later release may add.
     const IS_WORD: bool = false;
 
@@ -46,14 +47,32 @@ pub trait Stored: Sized + 'static {
 
     fn append(builder: &mut Self::Builder, value: Option<&Self>);
 
-    /// `None` if the array holds something else there. `spare` is an old value whose memory may be used.
-    fn read(array: &Self::Array, index: usize, spare: Option<Self>) -> Option<Self>;
+    /// `None` if the column holds another kind of value.
+    fn cells(column: &ArrayRef) -> Option<Self::Cells>;
+
+    /// `None` if the cell holds something else. `spare` is an old value whose memory may be used.
+    fn read(cells: &Self::Cells, index: usize, spare: Option<Self>) -> Option<Self>;
+
+    /// True only if the cell equals the one before it, and so need not be read. It may miss some that do.
+    fn repeats(cells: &Self::Cells, index: usize) -> bool;
+}
+
+/// Another tool may have stored a column as a type of its own, such as microseconds.
+fn cast_to<A: Clone + 'static>(column: &ArrayRef, wanted: &DataType) -> Option<A> {
+    let typed = |column: &ArrayRef| column.as_any().downcast_ref::<A>().cloned();
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    typed(column).or_else(|| typed(&cast_with_options(column, wanted, &strict).ok()?))
+}
+
+/// A null cell may hold the view of any other.
+#[inline]
+fn text(cells: &StringViewArray, index: usize) -> &str {
+    if cells.is_null(index) { "" } else { cells.value(index) }
 }
 
 impl<T: Stored> Stored for Option<T> {
-    type Array = T::Array;
+    type Cells = (Option<NullBuffer>, T::Cells);
     type Builder = T::Builder;
-    const CAST_TO: Option<DataType> = T::CAST_TO;
     const IS_WORD: bool = T::IS_WORD;
 
     fn builder(rows: usize) -> Self::Builder {
@@ -65,16 +84,30 @@ impl<T: Stored> Stored for Option<T> {
         T::append(builder, value.and_then(Option::as_ref))
     }
 
+    fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+        Some((column.logical_nulls().filter(|nulls| nulls.null_count() > 0), T::cells(column)?))
+    }
+
     #[inline]
-    fn read(array: &Self::Array, index: usize, spare: Option<Self>) -> Option<Self> {
-        if array.is_null(index) { Some(None) } else { T::read(array, index, spare.flatten()).map(Some) }
+    fn read((nulls, cells): &Self::Cells, index: usize, spare: Option<Self>) -> Option<Self> {
+        match nulls {
+            Some(nulls) if nulls.is_null(index) => Some(None),
+            _ => T::read(cells, index, spare.flatten()).map(Some),
+        }
+    }
+
+    #[inline]
+    fn repeats((nulls, cells): &Self::Cells, index: usize) -> bool {
+        match nulls.as_ref().map(|nulls| [nulls.is_null(index - 1), nulls.is_null(index)]) {
+            None | Some([false, false]) => T::repeats(cells, index),
+            Some([was_null, is_null]) => was_null && is_null,
+        }
     }
 }
 
 impl Stored for String {
-    type Array = StringArray;
+    type Cells = StringViewArray;
     type Builder = TextBuilder;
-    const CAST_TO: Option<DataType> = Some(DataType::Utf8);
 
     fn builder(rows: usize) -> Self::Builder {
         TextBuilder::with_capacity(rows, 0, 0)
@@ -85,20 +118,30 @@ impl Stored for String {
         builder.append_option(value)
     }
 
+    fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+        cast_to(column, &DataType::Utf8View)
+    }
+
     #[inline]
-    fn read(array: &Self::Array, index: usize, spare: Option<Self>) -> Option<Self> {
-        let mut text = spare.unwrap_or_default();
-        array.value(index).clone_into(&mut text);
-        Some(text)
+    fn read(cells: &Self::Cells, index: usize, spare: Option<Self>) -> Option<Self> {
+        let mut own = spare.unwrap_or_default();
+        own.clear();
+        own.push_str(text(cells, index));
+        Some(own)
+    }
+
+    /// The cells that come from one entry of a dictionary have the same view.
+    #[inline]
+    fn repeats(cells: &Self::Cells, index: usize) -> bool {
+        cells.views()[index - 1] == cells.views()[index] && cells.is_null(index - 1) == cells.is_null(index)
     }
 }
 
 macro_rules! plain_columns {
     ($($kind:ty: $array:ty, $builder:ty, $type:ident;)*) => {$(
         impl Stored for $kind {
-            type Array = $array;
+            type Cells = $array;
             type Builder = $builder;
-            const CAST_TO: Option<DataType> = Some(DataType::$type);
 
             fn builder(rows: usize) -> Self::Builder {
                 <$builder>::with_capacity(rows)
@@ -109,9 +152,18 @@ macro_rules! plain_columns {
                 builder.append_option(value.copied())
             }
 
+            fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+                cast_to(column, &DataType::$type)
+            }
+
             #[inline]
-            fn read(array: &Self::Array, index: usize, _: Option<Self>) -> Option<Self> {
-                Some(array.value(index))
+            fn read(cells: &Self::Cells, index: usize, _: Option<Self>) -> Option<Self> {
+                Some(cells.value(index))
+            }
+
+            #[inline]
+            fn repeats(cells: &Self::Cells, index: usize) -> bool {
+                cells.value(index - 1) == cells.value(index)
             }
         }
     )*};
@@ -124,9 +176,8 @@ plain_columns! {
 }
 
 impl Stored for Timestamp {
-    type Array = TimestampMillisecondArray;
+    type Cells = TimestampMillisecondArray;
     type Builder = TimestampMillisecondBuilder;
-    const CAST_TO: Option<DataType> = Some(DataType::Timestamp(TimeUnit::Millisecond, None));
 
     fn builder(rows: usize) -> Self::Builder {
         TimestampMillisecondBuilder::with_capacity(rows).with_timezone(ZONE)
@@ -137,14 +188,23 @@ impl Stored for Timestamp {
         builder.append_option(value.map(|at| at.as_millisecond()))
     }
 
+    fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+        cast_to(column, &DataType::Timestamp(TimeUnit::Millisecond, None))
+    }
+
     #[inline]
-    fn read(array: &Self::Array, index: usize, _: Option<Self>) -> Option<Self> {
-        Self::from_millisecond(array.value(index)).ok()
+    fn read(cells: &Self::Cells, index: usize, _: Option<Self>) -> Option<Self> {
+        Self::from_millisecond(cells.value(index)).ok()
+    }
+
+    #[inline]
+    fn repeats(cells: &Self::Cells, index: usize) -> bool {
+        cells.value(index - 1) == cells.value(index)
     }
 }
 
 impl Stored for Decimal {
-    type Array = Decimal128Array;
+    type Cells = Decimal128Array;
     type Builder = Decimal128Builder;
 
     fn builder(rows: usize) -> Self::Builder {
@@ -159,14 +219,23 @@ impl Stored for Decimal {
             .append_option(amount.map(|amount| amount.mantissa() * 10i128.pow(MONEY_SCALE - amount.scale())))
     }
 
+    fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+        column.as_primitive_opt().cloned()
+    }
+
     #[inline]
-    fn read(array: &Self::Array, index: usize, _: Option<Self>) -> Option<Self> {
-        Self::try_from_i128_with_scale(array.value(index), array.scale().try_into().ok()?).ok()
+    fn read(cells: &Self::Cells, index: usize, _: Option<Self>) -> Option<Self> {
+        Self::try_from_i128_with_scale(cells.value(index), cells.scale().try_into().ok()?).ok()
+    }
+
+    #[inline]
+    fn repeats(cells: &Self::Cells, index: usize) -> bool {
+        cells.value(index - 1) == cells.value(index)
     }
 }
 
 impl Stored for Vec<String> {
-    type Array = ListArray;
+    type Cells = (ListArray, StringViewArray);
     type Builder = ListBuilder<TextBuilder>;
 
     fn builder(rows: usize) -> Self::Builder {
@@ -181,71 +250,81 @@ impl Stored for Vec<String> {
         builder.append(value.is_some())
     }
 
-    #[inline]
-    fn read(array: &Self::Array, index: usize, _: Option<Self>) -> Option<Self> {
-        span(array.value_offsets(), index)
-            .map(|item| text_at(array.values(), item).map(String::from))
-            .collect()
+    fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+        let lists = column.as_list_opt()?;
+        Some((lists.clone(), String::cells(lists.values())?))
     }
-}
 
-fn number_at(column: &ArrayRef, row: usize) -> Option<i64> {
-    Some(column.as_primitive_opt::<Int64Type>()?.value(row))
+    #[inline]
+    fn read((lists, items): &Self::Cells, index: usize, _: Option<Self>) -> Option<Self> {
+        Some(span(lists.value_offsets(), index).map(|item| text(items, item).to_owned()).collect())
+    }
+
+    #[inline]
+    fn repeats((lists, _): &Self::Cells, index: usize) -> bool {
+        are_both_empty(lists.value_offsets(), index)
+    }
 }
 
 fn span(offsets: &[i32], index: usize) -> std::ops::Range<usize> {
     offsets[index] as usize..offsets[index + 1] as usize
 }
 
-/// An empty map is stored as NULL.
-macro_rules! map_columns {
-    ($($value:ty: $read:expr;)*) => {$(
-        impl Stored for BTreeMap<String, $value> {
-            type Array = MapArray;
-            type Builder = MapBuilder<TextBuilder, <$value as Stored>::Builder>;
-
-            fn builder(rows: usize) -> Self::Builder {
-                // Parquet's standard names, which Athena expects.
-                let names = MapFieldNames { entry: "key_value".into(), key: "key".into(), value: "value".into() };
-                MapBuilder::with_capacity(Some(names), String::builder(0), <$value>::builder(0), rows)
-            }
-
-            #[inline]
-            fn append(builder: &mut Self::Builder, value: Option<&Self>) {
-                for (key, value) in value.into_iter().flatten() {
-                    builder.keys().append_value(key);
-                    Stored::append(builder.values(), Some(value));
-                }
-                builder.append(value.is_some_and(|map| !map.is_empty())).expect("each key was given a value");
-            }
-
-            #[inline]
-            fn read(array: &Self::Array, index: usize, spare: Option<Self>) -> Option<Self> {
-                let (entries, mut map) = (span(array.value_offsets(), index), spare.unwrap_or_default());
-                let (key, value) = (|entry| text_at(array.keys(), entry), |entry| $read(array.values(), entry));
-                // Most rows have the keys of the row before, and then nothing is allocated.
-                if !map.keys().map(|known| Some(known.as_str())).eq(entries.clone().map(key)) {
-                    return entries.map(|entry| Some((key(entry)?.to_owned(), value(entry)?.to_owned()))).collect();
-                }
-                for (entry, known) in entries.zip(map.values_mut()) {
-                    value(entry)?.clone_into(known);
-                }
-                Some(map)
-            }
-        }
-    )*};
+fn are_both_empty(offsets: &[i32], index: usize) -> bool {
+    offsets[index - 1] == offsets[index + 1]
 }
-map_columns! {
-    String: text_at;
-    i64: number_at;
+
+/// An empty map is stored as NULL.
+impl<V: Stored + Default> Stored for BTreeMap<String, V> {
+    type Cells = (MapArray, StringViewArray, V::Cells);
+    type Builder = MapBuilder<TextBuilder, V::Builder>;
+
+    fn builder(rows: usize) -> Self::Builder {
+        // Parquet's standard names, which Athena expects.
+        let names = MapFieldNames { entry: "key_value".into(), key: "key".into(), value: "value".into() };
+        MapBuilder::with_capacity(Some(names), String::builder(0), V::builder(0), rows)
+    }
+
+    #[inline]
+    fn append(builder: &mut Self::Builder, value: Option<&Self>) {
+        for (key, value) in value.into_iter().flatten() {
+            builder.keys().append_value(key);
+            V::append(builder.values(), Some(value));
+        }
+        builder.append(value.is_some_and(|map| !map.is_empty())).expect("each key was given a value");
+    }
+
+    fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+        let maps = column.as_map_opt()?;
+        Some((maps.clone(), String::cells(maps.keys())?, V::cells(maps.values())?))
+    }
+
+    #[inline]
+    fn read((maps, keys, values): &Self::Cells, index: usize, spare: Option<Self>) -> Option<Self> {
+        let (entries, mut map) = (span(maps.value_offsets(), index), spare.unwrap_or_default());
+        // Most rows have the keys of the row before, and then nothing is allocated.
+        let mut has_same_keys = map.len() == entries.len();
+        for (entry, (key, known)) in entries.clone().zip(&mut map) {
+            has_same_keys &= key == keys.value(entry);
+            *known = V::read(values, entry, Some(std::mem::take(known)))?;
+        }
+        if has_same_keys {
+            return Some(map);
+        }
+        entries.map(|entry| Some((keys.value(entry).to_owned(), V::read(values, entry, None)?))).collect()
+    }
+
+    #[inline]
+    fn repeats((maps, ..): &Self::Cells, index: usize) -> bool {
+        are_both_empty(maps.value_offsets(), index)
+    }
 }
 
 macro_rules! word_columns {
     ($($kind:ty),*) => {$(
         impl Stored for $kind {
-            type Array = StringArray;
+            type Cells = StringViewArray;
             type Builder = TextBuilder;
-            const CAST_TO: Option<DataType> = Some(DataType::Utf8);
             const IS_WORD: bool = true;
 
             fn builder(rows: usize) -> Self::Builder {
@@ -257,9 +336,18 @@ macro_rules! word_columns {
                 builder.append_option(value.map(<&str>::from))
             }
 
+            fn cells(column: &ArrayRef) -> Option<Self::Cells> {
+                String::cells(column)
+            }
+
             #[inline]
-            fn read(array: &Self::Array, index: usize, _: Option<Self>) -> Option<Self> {
-                array.value(index).parse().ok()
+            fn read(cells: &Self::Cells, index: usize, _: Option<Self>) -> Option<Self> {
+                text(cells, index).parse().ok()
+            }
+
+            #[inline]
+            fn repeats(cells: &Self::Cells, index: usize) -> bool {
+                String::repeats(cells, index)
             }
         }
     )*};

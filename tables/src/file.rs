@@ -3,9 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::RecordBatch;
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, DataType, FieldRef, Fields, Schema};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowWriterOptions, compute_leaves};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, ConvertedType, ZstdLevel};
@@ -23,6 +25,17 @@ use crate::checksum;
 const FORMAT: u32 = 1;
 const FORMAT_KEY: &str = "seismo.format";
 const BATCH_ROWS: usize = 2048;
+/// A dictionary of their values would only take time.
+const SELDOM_REPEATED: [Column; 8] = [
+    Column::RequestId,
+    Column::InputHash,
+    Column::ConversationHash,
+    Column::MessagesHash,
+    Column::HistoryHash,
+    Column::ExchangeHash,
+    Column::PreviousExchangeHash,
+    Column::UserTraits,
+];
 
 /// A file's first and last call, in milliseconds.
 pub type Span = (i64, i64);
@@ -50,14 +63,16 @@ pub fn encode(batches: &[RecordBatch]) -> Result<Bytes, ParquetError> {
     let schema = batches[0].schema();
     // Every file holds every caller, so the least and greatest of a text would let no query skip one.
     let ordered = schema.fields().iter().filter(|field| field.data_type().is_primitive());
-    let properties = ordered
-        .fold(WriterProperties::builder(), |properties, field| {
-            properties.set_column_statistics_enabled(field.name().as_str().into(), EnabledStatistics::Chunk)
+    let properties = ordered.fold(WriterProperties::builder(), |properties, field| {
+        properties.set_column_statistics_enabled(field.name().as_str().into(), EnabledStatistics::Chunk)
+    });
+    let properties = SELDOM_REPEATED
+        .iter()
+        .fold(properties, |properties, column| {
+            properties.set_column_dictionary_enabled(column.name().into(), false)
         })
         .set_statistics_enabled(EnabledStatistics::None)
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_column_dictionary_enabled(Column::RequestId.name().into(), false)
-        .set_column_dictionary_enabled(Column::InputHash.name().into(), false)
         .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.into(), FORMAT.to_string())]))
         .set_created_by(checksum::created_by())
         .build();
@@ -90,7 +105,7 @@ pub fn encode(batches: &[RecordBatch]) -> Result<Bytes, ParquetError> {
     Ok(bytes.into())
 }
 
-/// With only `columns` read, or all of them for `None`.
+/// With only `columns` read, or all of them for `None`. Only batches of all columns can be written again.
 pub fn batches(
     bytes: Bytes,
     columns: Option<&[Column]>,
@@ -105,9 +120,7 @@ pub fn selected_batches(
     rows: Option<RowSelection>,
 ) -> Result<impl Iterator<Item = Result<RecordBatch, Unreadable>> + use<>, Unreadable> {
     let is_sound = checksum::footer_is_sound(&bytes) && checksum::data_is_sound(&bytes);
-    // Other writers note Arrow types of their own, such as large strings, for what Parquet stores alike.
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let builder = guarded(|| Ok(ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?))?;
+    let builder = guarded(|| Ok(open(bytes, columns.is_some())?))?;
     check(builder.metadata().file_metadata(), is_sound)?;
     let names: Vec<&str> = builder.schema().fields().iter().map(|field| field.name().as_str()).collect();
     let is_wanted = |name: &str| columns.is_none_or(|wanted| wanted.iter().any(|own| own.name() == name));
@@ -125,6 +138,29 @@ pub fn selected_batches(
     Ok(std::iter::from_fn(move || guarded(|| Ok(reader.next().transpose()?)).transpose()))
 }
 
+/// With `as_views`, texts are not copied out of their pages. That suits a batch that is only read, and never written.
+fn open(bytes: Bytes, as_views: bool) -> Result<ParquetRecordBatchReaderBuilder<Bytes>, ParquetError> {
+    // Other writers note Arrow types of their own, such as large strings, for what Parquet stores alike.
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let mut metadata = ArrowReaderMetadata::load(&bytes, options.clone())?;
+    if as_views {
+        let schema = Schema::new(metadata.schema().fields().iter().map(with_views).collect::<Fields>());
+        metadata =
+            ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(schema.into()))?;
+    }
+    Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, metadata))
+}
+
+fn with_views(field: &FieldRef) -> FieldRef {
+    let viewed = match field.data_type() {
+        DataType::Utf8 => DataType::Utf8View,
+        DataType::Map(entries, is_sorted) => DataType::Map(with_views(entries), *is_sorted),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(with_views).collect()),
+        _ => return field.clone(),
+    };
+    field.as_ref().clone().with_data_type(viewed).into()
+}
+
 pub fn decode<R: TableRow>(
     bytes: Bytes,
     columns: Option<&[Column]>,
@@ -135,10 +171,7 @@ pub fn decode<R: TableRow>(
 
 /// Each column that can still be decoded in full, whatever the checksums say.
 pub fn surviving_columns(bytes: &Bytes) -> Result<Salvage, Unreadable> {
-    let open = || {
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        guarded(|| Ok(ParquetRecordBatchReaderBuilder::try_new_with_options(bytes.clone(), options)?))
-    };
+    let open = || guarded(|| Ok(open(bytes.clone(), false)?));
     let whole = open()?;
     check(whole.metadata().file_metadata(), true)?;
     let rows = whole.metadata().file_metadata().num_rows();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{RecordBatch, StringArray};
 use arrow_schema::DataType;
 use jiff::civil::Date;
@@ -35,8 +36,8 @@ pub(crate) fn keyed(
 ) -> Result<Option<RecordBatch>, Error> {
     let Ok(index) = batch.schema_ref().index_of(Column::SystemHash.name()) else { return Ok(None) };
     let stored = batch.column(index);
-    let text = arrow_cast::cast(stored, &DataType::Utf8)?;
-    let hashes = arrow_array::cast::as_string_array(&text);
+    let text = arrow_cast::cast(stored, &DataType::Utf8View)?;
+    let hashes = text.as_string_view();
     if !hashes.iter().flatten().any(|hash| HashKey::unkeyed(hash).is_some()) {
         return Ok(None);
     }

@@ -6,13 +6,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use seismo_model::{Column, Groups, Outcome, Quota, QuotaTerms, Row};
 use serde::{Deserialize, Serialize};
 
 const WINDOW_SECONDS: i64 = 60;
 /// For a call whose latency is not logged.
 const OUTPUT_TOKENS_A_SECOND: u64 = 50;
-/// No real call has more, and sums of these cannot overflow.
+/// No real call has more, and a few of these fit in 32 bits.
 const MOST_TOKENS: i64 = 100_000_000;
 /// A lower `max_tokens` is suggested from this many answers, and leaves a quarter more room than the longest took.
 const ANSWERS_TO_SUGGEST: u64 = 10;
@@ -40,17 +41,17 @@ struct Holder {
     longest_output: u64,
 }
 
-/// Calls that began in the same second and ran as long.
+/// Calls that began in the same second and ran as long. There may be one for each call, so its counts are narrow.
 #[derive(Clone, Copy)]
 struct CallGroup {
     start: i64,
     seconds: u8,
     sets_max_tokens: bool,
-    calls: u32,
+    calls: u16,
     /// With cache writes. Cache reads do not count.
-    input: u64,
-    max_tokens: u64,
-    output: u64,
+    input: u32,
+    max_tokens: u32,
+    output: u32,
 }
 
 /// The calls for which something had to be assumed.
@@ -153,19 +154,19 @@ impl Holder {
             seconds: seconds.clamp(1, WINDOW_SECONDS.unsigned_abs()) as u8,
             sets_max_tokens: row.max_tokens.is_some() || is_unknown,
             calls: 1,
-            input: tokens(row.input_tokens) + tokens(row.cache_write_tokens),
-            max_tokens: tokens(row.max_tokens).max(output),
-            output,
+            input: (tokens(row.input_tokens) + tokens(row.cache_write_tokens)) as u32,
+            max_tokens: tokens(row.max_tokens).max(output) as u32,
+            output: output as u32,
         };
         self.answered += 1;
         self.estimated.latency += u64::from(row.latency_ms.is_none() && output > 0);
         self.estimated.max_tokens += u64::from(row.max_tokens.is_none() && output > 0);
-        self.max_tokens = self.max_tokens.max(row.max_tokens.map(|_| held.max_tokens));
+        self.max_tokens = self.max_tokens.max(row.max_tokens.map(|_| held.max_tokens.into()));
         self.longest_output = self.longest_output.max(output);
         // Calls come roughly in order of time, so a busy caller's take little room.
         let same_second = self.held.iter_mut().rev().take(16).take_while(|other| other.start == held.start);
-        match same_second.into_iter().find(|other| other.is_like(&held)) {
-            Some(other) => other.add(&held),
+        match same_second.into_iter().find_map(|other| Some((other.joined(&held)?, other))) {
+            Some((joined, other)) => *other = joined,
             None => self.held.push(held),
         }
     }
@@ -189,24 +190,30 @@ impl Estimated {
 }
 
 impl CallGroup {
-    fn is_like(&self, other: &Self) -> bool {
-        (self.seconds, self.sets_max_tokens) == (other.seconds, other.sets_max_tokens)
+    /// `None` if they are not alike, or are too many for one group.
+    fn joined(&self, other: &Self) -> Option<Self> {
+        let is_alike = (self.seconds, self.sets_max_tokens) == (other.seconds, other.sets_max_tokens);
+        Some(Self {
+            calls: self.calls.checked_add(other.calls).filter(|_| is_alike)?,
+            input: self.input.checked_add(other.input)?,
+            max_tokens: self.max_tokens.checked_add(other.max_tokens)?,
+            output: self.output.checked_add(other.output)?,
+            ..*self
+        })
     }
 
-    fn add(&mut self, other: &Self) {
-        self.calls += other.calls;
-        self.input += other.input;
-        self.max_tokens += other.max_tokens;
-        self.output += other.output;
+    /// With `most` reserved for each call's output.
+    fn reserving(&self, most: u64) -> u64 {
+        u64::from(self.input) + most * u64::from(self.calls)
     }
 
     fn reserved(&self, terms: QuotaTerms) -> u64 {
         let unlimited = terms.max_output.filter(|_| !self.sets_max_tokens);
-        self.input + unlimited.map_or(self.max_tokens, |most| most * u64::from(self.calls))
+        unlimited.map_or(u64::from(self.input) + u64::from(self.max_tokens), |most| self.reserving(most))
     }
 
     fn settled(&self, terms: QuotaTerms) -> u64 {
-        self.input + self.output * terms.burndown
+        u64::from(self.input) + u64::from(self.output) * terms.burndown
     }
 
     /// The tokens that these calls hold at `second`, if no call may reserve more than `cap`.
@@ -214,9 +221,7 @@ impl CallGroup {
         match second - self.start {
             ..0 | WINDOW_SECONDS.. => 0,
             age if age >= self.seconds.into() => self.settled(terms),
-            _ => {
-                self.reserved(terms).min(cap.map_or(u64::MAX, |cap| self.input + cap * u64::from(self.calls)))
-            }
+            _ => self.reserved(terms).min(cap.map_or(u64::MAX, |cap| self.reserving(cap))),
         }
     }
 }
@@ -297,7 +302,7 @@ impl QuotaUsage {
 
     fn in_order(&self) -> Vec<&CallGroup> {
         let mut held: Vec<&CallGroup> = self.each().flat_map(|holder| &holder.held).collect();
-        held.sort_by_key(|held| held.start);
+        held.par_sort_by_key(|held| held.start);
         held
     }
 

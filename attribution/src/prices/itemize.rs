@@ -1,27 +1,36 @@
 //! Splits a stored call's charge by kind of token, at today's rates before discounts.
 
+use std::borrow::Cow;
+use std::hash::Hash;
+
 use rust_decimal::Decimal;
 use seismo_model::{Column, ModelId, Routing, Row, TokenKind, day_of, units};
 
 use super::pricer::{DEFAULT_REGION, Pricer, tier_of};
 use super::refusal::EarlyRefusal;
-use super::table::{GUARDRAILS, Rates, STANDARD, Scope};
+use super::table::{GUARDRAILS, Price, Rates, STANDARD, Scope};
 
-pub struct Itemized {
-    /// By [`TokenKind`]. All zero where the call is not billed by the token.
-    pub tokens: [i64; 5],
-    /// Those of the call's context band. All `None` if the model has no price.
-    pub rates: Rates,
+/// How the calls of one model, routing, region, tier and day are charged.
+pub struct Tariff {
+    price: Option<Price>,
     pub scope: Scope,
     pub tier: String,
+    is_capacity: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Itemized<'a> {
+    pub tariff: &'a Tariff,
+    /// By [`TokenKind`]. All zero where the call is not billed by the token.
+    pub tokens: [i64; 5],
     pub is_long_context: bool,
     /// Whether images, queries or hours are billed, in place of the tokens or beside them.
     pub has_other_units: bool,
 }
 
-impl Itemized {
-    /// The columns that [`Pricer::itemize`] reads.
-    pub const COLUMNS: &[Column] = &[
+impl Itemized<'_> {
+    /// The columns that [`Pricer::tariff`] and [`Tariff::itemize`] read.
+    pub const COLUMNS: &'static [Column] = &[
         Column::Region,
         Column::ModelId,
         Column::Model,
@@ -52,7 +61,7 @@ impl Itemized {
     pub fn usd_for(&self, kind: TokenKind, count: i64) -> Option<Decimal> {
         match count {
             0 => Some(Decimal::ZERO),
-            _ => Some(self.rates[kind as usize]? * Decimal::new(count, 6)),
+            _ => Some(self.tariff.rates(self.is_long_context)[kind as usize]? * Decimal::new(count, 6)),
         }
     }
 
@@ -62,13 +71,56 @@ impl Itemized {
     }
 }
 
-impl Pricer {
-    pub fn itemize(&self, row: &Row) -> Itemized {
-        self.itemize_routed(row, row.routing.unwrap_or(Routing::Regional))
+impl Tariff {
+    /// Calls with equal labels have one tariff.
+    pub fn labels_of(row: &Row) -> impl Hash {
+        let texts = [&row.model_id, &row.model, &row.region, &row.service_tier, &row.performance_config];
+        let day = row.started_at.as_second().div_euclid(86_400);
+        (
+            texts,
+            row.routing.map(|routing| routing as u8),
+            day,
+            row.billing_units.contains_key(units::TIER_UNCONFIRMED),
+        )
     }
 
-    /// As if the call had been routed so.
-    pub fn itemize_routed(&self, row: &Row, routing: Routing) -> Itemized {
+    /// All `None` if the model has no price.
+    pub fn rates(&self, is_long_context: bool) -> &Rates {
+        let Some(price) = &self.price else { return &[None; 5] };
+        price.long.as_ref().filter(|_| is_long_context).map_or(&price.rates, |band| &band.rates)
+    }
+
+    pub fn itemize(&self, row: &Row) -> Itemized<'_> {
+        let price = self.price.as_ref();
+        let has_other_units = self.is_capacity
+            || row.billing_units.contains_key(units::WEB_GROUNDING)
+            || price.is_some_and(|price| !price.units.is_empty());
+        let input = row.input_tokens.unwrap_or(0);
+        let reads = row.cache_read_tokens.unwrap_or(0);
+        let writes = row.cache_write_tokens.unwrap_or(0);
+        let context = row.billing_units.get(units::LARGEST_PASS).copied().unwrap_or(input + reads + writes);
+        let is_long_context =
+            price.and_then(|price| price.long.as_ref()).is_some_and(|band| context > band.above);
+        let has_rate = |kind: TokenKind| self.rates(is_long_context)[kind as usize].is_some();
+        // A model with one write rate has one lifetime, whatever a request asks for.
+        let has_hourly_cache = price.is_none() || has_rate(TokenKind::CacheWrite1h);
+        let hourly = row.cache_write_1h_tokens.filter(|_| has_hourly_cache).unwrap_or(0);
+        let is_free = EarlyRefusal::of(row, row.model.as_deref()) == Some(EarlyRefusal::Free);
+        let tokens = if is_free || self.is_capacity || (has_other_units && !has_rate(TokenKind::Input)) {
+            [0; 5]
+        } else {
+            [input, row.output_tokens.unwrap_or(0), reads, writes - hourly, hourly]
+        };
+        Itemized { tariff: self, tokens, is_long_context, has_other_units }
+    }
+}
+
+impl Pricer {
+    pub fn tariff(&self, row: &Row) -> Tariff {
+        self.tariff_if_routed(row, row.routing.unwrap_or(Routing::Regional))
+    }
+
+    pub fn tariff_if_routed(&self, row: &Row, routing: Routing) -> Tariff {
         let logged = row.model_id.as_deref().unwrap_or_default();
         let mut tier = tier_of(row).into_owned();
         let is_capacity = ModelId::parse(logged) == ModelId::Capacity || tier == "reserved";
@@ -83,29 +135,7 @@ impl Pricer {
             tier = STANDARD.to_owned();
             price = lookup(&tier);
         }
-        let has_other_units = is_capacity
-            || row.billing_units.contains_key(units::WEB_GROUNDING)
-            || price.as_ref().is_some_and(|price| !price.units.is_empty());
-
-        let input = row.input_tokens.unwrap_or(0);
-        let reads = row.cache_read_tokens.unwrap_or(0);
-        let writes = row.cache_write_tokens.unwrap_or(0);
-        let band = price.as_ref().and_then(|price| price.long.as_ref());
-        let context = row.billing_units.get(units::LARGEST_PASS).copied().unwrap_or(input + reads + writes);
-        let band = band.filter(|band| context > band.above);
-        let rates =
-            band.map(|band| band.rates).or(price.as_ref().map(|price| price.rates)).unwrap_or_default();
-        // A model with one write rate has one lifetime, whatever a request asks for.
-        let has_hourly_cache = price.is_none() || rates[TokenKind::CacheWrite1h as usize].is_some();
-        let hourly = row.cache_write_1h_tokens.filter(|_| has_hourly_cache).unwrap_or(0);
-        let is_free = EarlyRefusal::of(row, row.model.as_deref()) == Some(EarlyRefusal::Free);
-        let tokens =
-            if is_free || is_capacity || (has_other_units && rates[TokenKind::Input as usize].is_none()) {
-                [0; 5]
-            } else {
-                [input, row.output_tokens.unwrap_or(0), reads, writes - hourly, hourly]
-            };
-        Itemized { tokens, rates, scope, tier, is_long_context: band.is_some(), has_other_units }
+        Tariff { price: price.map(Cow::into_owned), scope, tier, is_capacity }
     }
 
     /// The guardrail's part of `list_cost_usd`. Only its part of `cost_usd` is stored.

@@ -12,7 +12,7 @@ mod table;
 
 pub use csv_format::{LineFault, parse_rate};
 pub use import::{Imported, Listing};
-pub use itemize::Itemized;
+pub use itemize::{Itemized, Tariff};
 pub use litellm::{ImportError, profile_regions, read_litellm};
 pub use note::{Lack, Note};
 pub use pricer::{Discount, Override, Pricer, Terms};

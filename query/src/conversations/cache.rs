@@ -92,7 +92,9 @@ impl CacheUse {
             written: tokens(row.cache_write_tokens),
             uncached: tokens(row.input_tokens),
             writes_for_an_hour: row.cache_write_1h_tokens > Some(0),
-            extra_usd: pricer.and_then(|pricer| extra_usd(row, &pricer.itemize(row))).unwrap_or_default(),
+            extra_usd: pricer
+                .and_then(|pricer| extra_usd(row, &pricer.tariff(row).itemize(row)))
+                .unwrap_or_default(),
         }
     }
 }

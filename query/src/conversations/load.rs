@@ -2,11 +2,11 @@
 //!
 //! Most calls stand alone. A first, narrow reading finds what the later turns refer to, so that those calls need not be held.
 
-use std::collections::HashSet;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashSet;
 use rust_decimal::Decimal;
 use seismo_alarms::turn::{self, Link, Turn, mark};
 use seismo_attribution::prices::Pricer;
@@ -14,13 +14,8 @@ use seismo_model::{Column, Groups, Outcome, Row, Selection};
 use seismo_tables::Tables;
 
 use super::cache::CacheUse;
-use super::summary::{Order, Sums};
-use crate::scan::{Gather, Test, gather, gather_where};
-
-const LATER_OR_FAILED: Test = Test {
-    columns: &[Column::MessageCount, Column::Outcome, Column::Verdict],
-    passes: |row| row.message_count > Some(1) || Turn::has_failed(row),
-};
+use super::summary::{Order, Rank};
+use crate::scan::{Gather, gather};
 
 /// What is held of a call.
 #[derive(Clone)]
@@ -74,7 +69,7 @@ impl Linked {
     ) -> Result<Self> {
         // A conversation is taken whole if any of its calls is selected.
         let in_range = Selection { range: selection.range, ..Selection::default() };
-        let sought = gather_where(tables, &in_range, LATER_OR_FAILED, &Sought::default())?;
+        let sought = gather(tables, &in_range, &Sought::default())?;
         let mut loader = Loader {
             selection,
             sought: &sought,
@@ -82,6 +77,7 @@ impl Linked {
             pricer,
             labels: Groups::default(),
             held: Held::default(),
+            last_kept: None,
         };
         if sought.has_later_turns || alone.1 > 0 {
             loader = gather(tables, &in_range, &loader)?;
@@ -89,7 +85,7 @@ impl Linked {
         loader.keep_first();
         let Held { mut calls, singles, left_out } = loader.held;
         drop(sought);
-        calls.extend(singles);
+        calls.extend(singles.into_iter().map(|(_, call)| call));
         turn::sort(&mut calls, |a, b| a.request_id.cmp(&b.request_id));
         let links = turn::link(&calls);
 
@@ -118,13 +114,36 @@ struct Sought {
     has_later_turns: bool,
 }
 
+impl Sought {
+    /// What [`Self::may_link`] reads.
+    fn columns_of_links(&self) -> Vec<Column> {
+        let continued = [Column::ConversationHash, Column::ExchangeHash].into_iter();
+        let own = [Column::MessageCount, Column::RequestMetadata, Column::InputHash];
+        continued.filter(|_| self.has_later_turns).chain(own).collect()
+    }
+
+    /// False for a call that is sure to stand alone.
+    fn may_link(&self, row: &Row) -> bool {
+        let continued = [&row.conversation_hash, &row.exchange_hash].into_iter();
+        let hashes = continued.filter(|_| self.has_later_turns).chain([&row.input_hash]);
+        row.message_count > Some(1)
+            || Turn::session_of(row).is_some()
+            || hashes.flatten().filter_map(|hash| mark(hash)).any(|mark| self.marks.contains(&mark))
+    }
+}
+
 impl Gather for Sought {
     fn columns(&self) -> Vec<Column> {
-        [
-            LATER_OR_FAILED.columns,
-            &[Column::ConversationHash, Column::InputHash, Column::PreviousExchangeHash],
-        ]
-        .concat()
+        [self.tested(), vec![Column::ConversationHash, Column::InputHash, Column::PreviousExchangeHash]]
+            .concat()
+    }
+
+    fn tested(&self) -> Vec<Column> {
+        vec![Column::MessageCount, Column::Outcome, Column::Verdict]
+    }
+
+    fn wants(&mut self, row: &Row) -> bool {
+        row.message_count > Some(1) || Turn::has_failed(row)
     }
 
     fn add(&mut self, row: &Row) {
@@ -147,7 +166,7 @@ impl Gather for Sought {
 #[derive(Clone, Default)]
 struct Held {
     calls: Vec<Call>,
-    singles: Vec<Call>,
+    singles: Vec<(Rank, Call)>,
     left_out: usize,
 }
 
@@ -159,10 +178,13 @@ struct Loader<'a> {
     pricer: Option<&'a Pricer>,
     labels: Groups<(), Option<Arc<Labels>>>,
     held: Held,
+    /// A call that stands alone and comes after this is left out.
+    last_kept: Option<Rank>,
 }
 
 impl Loader<'_> {
-    fn call(&mut self, row: &Row, turn: Turn, is_selected: bool) -> Call {
+    fn call(&mut self, row: &Row) -> Call {
+        let turn = Turn::of(row);
         let model = row.model.as_ref().or(row.model_id.as_ref());
         let first_tool = row.tools_called.iter().flatten().next();
         let spelled = (
@@ -188,7 +210,7 @@ impl Loader<'_> {
             turn,
             request_id: row.request_id.as_str().into(),
             labels: labels.clone(),
-            is_selected,
+            is_selected: self.selection.matches(row),
             is_error: row.outcome == Outcome::Error,
             cost_usd: row.cost_usd,
             tool_calls: row.tools_called.as_ref().map_or(0, |names| names.len() as u16),
@@ -199,12 +221,11 @@ impl Loader<'_> {
     }
 
     fn keep_first(&mut self) {
-        let ((order, limit), singles) = (self.alone, &mut self.held.singles);
+        let (limit, singles) = (self.alone.1, &mut self.held.singles);
         if singles.len() > limit {
-            let rank = |call: &Call| order.rank(&Sums::of_one(call));
-            singles.select_nth_unstable_by(limit, |a, b| {
-                rank(a).cmp(&rank(b)).then(a.request_id.cmp(&b.request_id))
-            });
+            let (_, (next, _), _) = singles
+                .select_nth_unstable_by(limit, |a, b| (a.0, &a.1.request_id).cmp(&(b.0, &b.1.request_id)));
+            self.last_kept = Some(*next);
             self.held.left_out += singles.len() - limit;
             singles.truncate(limit);
         }
@@ -228,19 +249,28 @@ impl Gather for Loader<'_> {
         [&own, Turn::COLUMNS, &CacheUse::columns(self.pricer.is_some()), &self.selection.columns()].concat()
     }
 
+    fn tested(&self) -> Vec<Column> {
+        [self.sought.columns_of_links(), vec![self.alone.0.column()], self.selection.columns()].concat()
+    }
+
+    fn wants(&mut self, row: &Row) -> bool {
+        if self.sought.may_link(row) {
+            return true;
+        }
+        let (order, limit) = self.alone;
+        let is_counted = limit > 0 && self.selection.matches(row);
+        let is_left_out = is_counted && self.last_kept.is_some_and(|last| order.rank_alone(row) > last);
+        self.held.left_out += usize::from(is_left_out);
+        is_counted && !is_left_out
+    }
+
     fn add(&mut self, row: &Row) {
-        let (turn, is_selected) = (Turn::of(row), self.selection.matches(row));
-        let is_sought = || {
-            let marks = [turn.first_turn, turn.exchange, row.input_hash.as_deref().and_then(mark)];
-            marks.iter().flatten().any(|mark| self.sought.marks.contains(mark))
-        };
-        if turn.follows || turn.session().is_some() || is_sought() {
-            let call = self.call(row, turn, is_selected);
+        let call = self.call(row);
+        if self.sought.may_link(row) {
             self.held.calls.push(call);
-        } else if is_selected && self.alone.1 > 0 {
-            let call = self.call(row, turn, is_selected);
-            self.held.singles.push(call);
-            if self.held.singles.len() > self.alone.1.saturating_mul(2).max(1024) {
+        } else {
+            self.held.singles.push((self.alone.0.rank_alone(row), call));
+            if self.held.singles.len() > self.alone.1.saturating_mul(2).max(256) {
                 self.keep_first();
             }
         }

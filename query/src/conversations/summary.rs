@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use seismo_model::format::exact;
+use seismo_model::{Column, Outcome, Row};
 use serde::{Serialize, Serializer};
 
 use super::load::{Call, Linked};
@@ -68,9 +69,35 @@ fn known_dollars<S: Serializer>(amount: &Option<Decimal>, serializer: S) -> Resu
     amount.map(exact).serialize(serializer)
 }
 
+/// The least comes first. Of equals, that is the newest.
+pub(super) type Rank = Reverse<(Option<Decimal>, Timestamp)>;
+
 impl Order {
-    /// The least comes first. Of equals, that is the newest.
-    pub(super) fn rank(self, sums: &Sums) -> Reverse<(Option<Decimal>, Timestamp)> {
+    /// What [`Self::rank_alone`] reads.
+    pub(super) fn column(self) -> Column {
+        match self {
+            Self::CostUsd => Column::CostUsd,
+            Self::Errors => Column::Outcome,
+            Self::ToolCalls => Column::ToolsCalled,
+            Self::ToolErrors => Column::ToolErrors,
+            Self::Calls | Self::Repeats | Self::StartedAt => Column::StartedAt,
+        }
+    }
+
+    /// Of a conversation that is just this call.
+    pub(super) fn rank_alone(self, row: &Row) -> Rank {
+        self.rank(&Sums {
+            started_at: row.started_at,
+            calls: 1,
+            errors: (row.outcome == Outcome::Error).into(),
+            cost_usd: row.cost_usd,
+            tool_calls: row.tools_called.as_ref().map_or(0, |names| names.len() as u64),
+            tool_errors: row.tool_errors.unwrap_or(0).unsigned_abs(),
+            ..Sums::default()
+        })
+    }
+
+    pub(super) fn rank(self, sums: &Sums) -> Rank {
         let count = match self {
             Self::CostUsd => return Reverse((sums.cost_usd, sums.started_at)),
             Self::Calls => sums.calls,
@@ -85,13 +112,6 @@ impl Order {
 }
 
 impl Sums {
-    pub(super) fn of_one(call: &Call) -> Self {
-        let mut sums =
-            Self { started_at: call.turn.at, tool_errors: call.tool_errors.into(), ..Self::default() };
-        sums.add(call);
-        sums
-    }
-
     fn add(&mut self, call: &Call) {
         self.last_call_at = call.turn.at;
         self.calls += 1;

@@ -7,7 +7,9 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
-use seismo_model::{CallerSource, Column, CostStatus, Period, Selection, TimeRange, Totals, Value, day_of};
+use seismo_model::{
+    CallerSource, Column, CostStatus, Period, Row, Selection, TimeRange, Totals, Value, day_of,
+};
 use serde::{Serialize, Serializer};
 
 use super::overview::costs as over_time;
@@ -16,7 +18,7 @@ use crate::axis::{Axis, Values};
 use crate::cube::{Cube, Part};
 use crate::figures::Figures;
 use crate::report::{Order, Report};
-use crate::scan::{Test, gather_where};
+use crate::scan::{Gather, gather};
 
 /// The fields that [`costs`] needs.
 pub const SHARED_BY: [Column; 3] = [Column::Team, Column::Caller, Column::Model];
@@ -144,16 +146,35 @@ fn shares(calls: &Part, column: Column, limit: usize) -> Shares {
 
 /// Just the calls that [`gaps`] lists, which are usually few.
 pub fn calls_with_gaps(scope: &Scope) -> Result<Cube> {
-    let has_gap = Test {
-        columns: &[Column::CostStatus, Column::Team, Column::CallerSource],
-        passes: |row| {
-            row.cost_status == CostStatus::Unpriced
-                || row.team.is_none()
-                || row.caller_source == Some(CallerSource::Principal)
-        },
-    };
-    let empty = Cube::empty(&scope.selection, &GAP_FIELDS.map(Into::into), None);
-    gather_where(scope.tables, &scope.selection, has_gap, &empty)
+    let empty = WithGaps(Cube::empty(&scope.selection, &GAP_FIELDS.map(Into::into), None));
+    Ok(gather(scope.tables, &scope.selection, &empty)?.0)
+}
+
+#[derive(Clone)]
+struct WithGaps(Cube);
+
+impl Gather for WithGaps {
+    fn columns(&self) -> Vec<Column> {
+        self.0.columns()
+    }
+
+    fn tested(&self) -> Vec<Column> {
+        vec![Column::CostStatus, Column::Team, Column::CallerSource]
+    }
+
+    fn wants(&mut self, row: &Row) -> bool {
+        row.cost_status == CostStatus::Unpriced
+            || row.team.is_none()
+            || row.caller_source == Some(CallerSource::Principal)
+    }
+
+    fn add(&mut self, row: &Row) {
+        self.0.add(row);
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.0.merge(other.0);
+    }
 }
 
 pub fn gaps(scope: &Scope, calls: &Part) -> Gaps {

@@ -21,8 +21,9 @@ pub fn add(books: &mut Books, row: &Row, pricer: &Pricer, calendar: &Calendar) {
     }
     let days = Days { first: day, last: day };
     let place = Place { account: row.account_id.clone(), region: row.region.clone() };
-    let items = pricer.itemize(row);
-    let is_batch = items.tier == BATCH;
+    let tariff = pricer.tariff(row);
+    let items = tariff.itemize(row);
+    let is_batch = items.tariff.tier == BATCH;
     if !is_batch && !books.places_with_logs.contains(&place) {
         books.places_with_logs.insert(place.clone());
     }
@@ -50,7 +51,9 @@ pub fn add(books: &mut Books, row: &Row, pricer: &Pricer, calendar: &Calendar) {
         return;
     }
     let subject = Subject { place, model: row.model.clone(), detail: None };
-    if row.model_id.as_deref().map(ModelId::parse) == Some(ModelId::Capacity) || items.tier == "reserved" {
+    if row.model_id.as_deref().map(ModelId::parse) == Some(ModelId::Capacity)
+        || items.tariff.tier == "reserved"
+    {
         books.differences.add(
             Cause::Capacity,
             &subject.with_detail("already in the calls' cost"),
@@ -83,8 +86,8 @@ fn add_tokens(books: &mut Books, slot: Slot, days: Days, row: &Row, items: &Item
         let usd = items.usd_for(kind, count).filter(|_| is_priced).unwrap_or_default().round_dp(MONEY_SCALE);
         let sku = Sku {
             kind,
-            scope: items.scope,
-            tier: items.tier.clone(),
+            scope: items.tariff.scope,
+            tier: items.tariff.tier.clone(),
             is_long_context: items.is_long_context,
         };
         by_principal[sku.counter() as usize] += count;

@@ -3,15 +3,13 @@
 //! The replay assumes that every call reaches the server that holds the entry, so its result is a ceiling.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
-use seismo_attribution::prices::{BATCH, Itemized};
+use foldhash::HashMap;
 use seismo_model::format::{count, counted};
-use seismo_model::{Row, TokenKind};
+use seismo_model::{Row, TokenKind, rough};
 
 use super::cache_limits::Limits;
-use super::parts::rough;
+use super::charged::{Charged, hash_of};
 
 const CHARS_IN_A_TOKEN: i64 = 4;
 const HOUR: i64 = 3600;
@@ -93,9 +91,8 @@ pub struct Caching {
 }
 
 impl Caching {
-    /// `share_paid` is the stored cost over the list's.
-    pub fn add(&mut self, row: &Row, items: &Itemized, share_paid: f64) {
-        let rate = |kind| items.usd_for(kind, 1).map(|usd| rough(usd) * share_paid);
+    pub fn add(&mut self, row: &Row, call: &Charged) {
+        let (items, rate) = (&call.items, |kind| call.rate(kind));
         let read = items.count(TokenKind::CacheRead);
         let written = items.count(TokenKind::CacheWrite) + items.count(TokenKind::CacheWrite1h);
         if read + written > 0 {
@@ -105,9 +102,7 @@ impl Caching {
             self.without_cache.base_usd +=
                 (read + written) as f64 * rate(TokenKind::Input).unwrap_or_default();
         }
-        let Some(limits) = row.model.as_deref().and_then(Limits::of).filter(|_| items.tier != BATCH) else {
-            return;
-        };
+        let Some(limits) = call.terms.cache_limits else { return };
         let system_tokens = (row.system_chars.unwrap_or(0) / CHARS_IN_A_TOKEN).min(items.context());
         let conversation = row.conversation_hash.as_ref().map(hash_of).zip(row.message_count);
         let could_cache = limits.allow(row.operation.as_deref())
@@ -136,7 +131,7 @@ impl Caching {
                 input_rate: input,
             });
         }
-        let key = hash_of((place, &row.system_hash, &items.tier, items.is_long_context));
+        let key = hash_of((place, &row.system_hash, &items.tariff.tier, items.is_long_context));
         let prefix =
             self.prefixes.entry(key).or_insert(Prefix { rates, limits, system_tokens, calls: Vec::new() });
         prefix.system_tokens = prefix.system_tokens.min(system_tokens);
@@ -239,12 +234,6 @@ impl Caching {
     }
 }
 
-fn hash_of(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
 fn is_within(lifetime_seconds: i64, gap_seconds: i64) -> bool {
     (gap_seconds as f64) < lifetime_seconds as f64 * USABLE_SHARE_OF_LIFETIME
 }
@@ -257,7 +246,7 @@ fn lasts(lifetime_seconds: i64, earlier: &Call, later: &Call) -> bool {
 /// template, or comes just before with much the same size.
 fn steady(calls: &mut [Cached], total: &mut Estimate) {
     calls.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
-    let mut by_template: HashMap<u64, &Cached> = HashMap::new();
+    let mut by_template: HashMap<u64, &Cached> = HashMap::default();
     for (call, previous) in calls.iter().zip([None].into_iter().chain(calls.iter().map(Some))) {
         let held = |earlier: &Cached| earlier.read + earlier.written;
         let like = call.template.and_then(|template| by_template.insert(template, call));
@@ -294,7 +283,7 @@ impl Prefix {
             total.base_usd += cached as f64 * self.rates.input;
         };
         let system_tokens = cacheable(self.system_tokens);
-        let mut conversations: HashMap<u64, Vec<(i64, &Call)>> = HashMap::new();
+        let mut conversations: HashMap<u64, Vec<(i64, &Call)>> = HashMap::default();
         for (call, previous) in self.with_previous().filter(|(call, _)| call.read == 0 && call.written == 0) {
             let is_hit = previous.is_some_and(|previous| lasts(lifetime_seconds, previous, call));
             let system_read = if is_hit { system_tokens } else { 0 };

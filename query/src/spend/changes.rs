@@ -5,15 +5,17 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use seismo_model::format::{count, money, percent};
-use seismo_model::{Row, TokenKind};
+use seismo_model::{Row, TokenKind, rough};
 use serde::Serialize;
 
+use super::charged::Charged;
 use super::onset::{Figure, Timeline};
-use super::parts::{INPUT_KINDS, Parts, Spender, ratio, rough};
+use super::parts::{Alike, INPUT_KINDS, Parts, Spender, ratio};
 use super::spans::Spans;
 use crate::dollars;
 
@@ -56,7 +58,8 @@ pub struct Change {
 /// The calls of one span.
 #[derive(Clone, Default)]
 struct Span {
-    /// The sum of `by_model`, which is taken only once every call has been added.
+    calls: HashMap<(u64, bool, bool), Alike>,
+    /// These two are worked out once every call has been added.
     all: Parts,
     by_model: BTreeMap<String, Parts>,
     unpriced_calls: u64,
@@ -72,8 +75,16 @@ impl Span {
 
     fn merge(&mut self, other: Self) {
         self.unpriced_calls += other.unpriced_calls;
-        for (model, parts) in other.by_model {
-            *self.by_model.entry(model).or_default() += parts;
+        for (key, more) in other.calls {
+            self.calls.entry(key).and_modify(|own| own.merge(&more)).or_insert(more);
+        }
+    }
+
+    fn sum_parts(&mut self) {
+        for calls in self.calls.values() {
+            let parts = Parts::of(calls);
+            *self.by_model.entry(calls.terms.model.clone()).or_default() += parts;
+            self.all += parts;
         }
     }
 }
@@ -96,14 +107,9 @@ impl SpenderUsage {
         self.span(is_after).unpriced_calls += 1;
     }
 
-    pub fn add(&mut self, row: &Row, parts: Parts, is_after: bool) {
-        self.timeline.add(row.started_at, &parts);
-        let span = self.span(is_after);
-        let model = row.model.as_deref().or(row.model_id.as_deref()).unwrap_or_default();
-        match span.by_model.get_mut(model) {
-            Some(sum) => *sum += parts,
-            None => drop(span.by_model.insert(model.to_owned(), parts)),
-        }
+    pub fn add(&mut self, row: &Row, call: &Charged, is_after: bool) {
+        self.timeline.add(row, call);
+        self.span(is_after).calls.entry(Alike::key(call)).or_insert_with(|| Alike::to(call)).add(row, call);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -114,9 +120,8 @@ impl SpenderUsage {
     }
 
     pub fn changes(mut self, spender: &Spender, spans: Spans) -> Vec<Change> {
-        for span in [&mut self.before, &mut self.after] {
-            span.by_model.values().for_each(|parts| span.all += *parts);
-        }
+        self.before.sum_parts();
+        self.after.sum_parts();
         let mut amounts = self.amounts();
         amounts.values_mut().for_each(|usd| *usd = usd.round_dp(DECIMAL_PLACES));
         let remainder = self.after.all.usd() - self.before.all.usd() - amounts.values().sum::<Decimal>();

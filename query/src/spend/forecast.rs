@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
-use seismo_model::{Column, Selection, TimeRange, day_of};
+use seismo_model::{Column, Selection, TimeRange, day_of, rough};
 use seismo_project::Budget;
 use seismo_tables::Tables;
 use serde::Serialize;
@@ -108,7 +108,7 @@ impl Month {
                 budget_usd: budget.monthly_usd,
                 spent_usd: spent.this_month,
                 projected_usd,
-                is_over: super::parts::rough(projected_usd) > budget.monthly_usd,
+                is_over: rough(projected_usd) > budget.monthly_usd,
             }
         };
         Forecast {

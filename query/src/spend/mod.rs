@@ -3,6 +3,7 @@
 pub(crate) mod cache_limits;
 mod caching;
 mod changes;
+mod charged;
 mod forecast;
 mod onset;
 mod parts;
@@ -17,6 +18,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use rayon::prelude::*;
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use seismo_attribution::prices::{Itemized, Pricer};
@@ -30,6 +32,7 @@ use crate::dollars;
 use crate::scan::{Gather, gather};
 use changes::SpenderUsage;
 pub use changes::{Cause, Change};
+use charged::KnownTerms;
 pub use forecast::{Forecast, TeamForecast};
 pub use parts::Spender;
 use runaways::Runaways;
@@ -104,7 +107,7 @@ pub fn spend(tables: &Tables, project: &Project, selection: &Selection, now: Tim
 
 #[derive(Clone)]
 struct Comparison<'a> {
-    pricer: &'a Pricer,
+    terms: KnownTerms<'a>,
     spans: Spans,
     /// Only that span has savings and runaways, which need many more columns.
     reads_later_span: bool,
@@ -118,7 +121,7 @@ struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     fn new(pricer: &'a Pricer, spans: Spans) -> Self {
         Self {
-            pricer,
+            terms: KnownTerms::new(pricer),
             spans,
             reads_later_span: true,
             runaway_ids: None,
@@ -130,11 +133,12 @@ impl<'a> Comparison<'a> {
     }
 
     fn finish(self, forecast: Forecast) -> Spend {
-        let (mut changes, mut savings) = (Vec::new(), Vec::new());
-        for (spender, (history, opportunities)) in BTreeMap::from_iter(self.spenders) {
-            changes.extend(history.changes(&spender, self.spans));
-            savings.extend(opportunities.savings(&spender));
-        }
+        let explain = |(spender, (usage, opportunities)): (Spender, (SpenderUsage, Opportunities))| {
+            (usage.changes(&spender, self.spans), opportunities.savings(&spender))
+        };
+        let (changes, savings): (Vec<_>, Vec<_>) =
+            BTreeMap::from_iter(self.spenders).into_par_iter().map(explain).unzip();
+        let mut savings: Vec<Saving> = savings.into_iter().flatten().collect();
         savings.sort_by_key(|saving| Reverse(saving.usd));
         Spend {
             before_since: self.spans.before_since,
@@ -146,7 +150,7 @@ impl<'a> Comparison<'a> {
             before_usd: self.before_usd,
             after_usd: self.after_usd,
             unpriced_calls: self.unpriced_calls,
-            changes,
+            changes: changes.into_iter().flatten().collect(),
             savings,
             cache_misses: Vec::new(),
             forecast: Some(forecast),
@@ -174,19 +178,19 @@ impl Gather for Comparison<'_> {
             self.unpriced_calls += 1;
             return history.add_unpriced(is_after);
         };
-        let items = self.pricer.itemize(row);
+        let call = self.terms.charged(row, cost);
         // A throttled call is free, and counting it would make the others look shorter.
-        if cost.is_zero() && items.tokens == [0; 5] {
+        if cost.is_zero() && call.items.tokens == [0; 5] {
             return;
         }
         if is_after && self.runaway_ids.is_some_and(|ids| ids.contains(row.request_id.as_str())) {
             history.has_runaway = true;
         } else {
-            history.add(row, parts::Parts::of(row, cost, &items), is_after);
+            history.add(row, &call, is_after);
         }
         if is_after {
             self.after_usd += cost;
-            opportunities.add(row, cost, &items, self.pricer);
+            opportunities.add(row, &call);
         } else {
             self.before_usd += cost;
         }

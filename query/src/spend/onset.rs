@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use seismo_model::TokenKind;
+use seismo_model::{Row, TokenKind, rough};
 
-use super::parts::{Parts, rough};
+use super::charged::Charged;
+use super::parts::INPUT_KINDS;
 
 const BUCKET_SECONDS: i64 = 300;
 /// A step must account for this much of the figure's variation, or the figure drifted and has no one moment.
@@ -45,17 +46,22 @@ struct Point {
 }
 
 impl Timeline {
-    pub fn add(&mut self, at: Timestamp, parts: &Parts) {
-        if parts.count(TokenKind::CacheRead) > 0 {
+    pub fn add(&mut self, row: &Row, call: &Charged) {
+        let (at, items) = (row.started_at, &call.items);
+        if items.count(TokenKind::CacheRead) > 0 {
             self.last_read = self.last_read.max(Some(at));
         }
+        let rate = |kind| call.rate(kind).unwrap_or_default();
+        let paid_for_input: f64 = INPUT_KINDS.map(|kind| items.count(kind) as f64 * rate(kind)).iter().sum();
+        let uncached = items.context() as f64 * rate(TokenKind::Input);
+        let other_usd = if call.is_divisible() { row.guardrail_cost_usd } else { Some(call.cost) };
         let mut sums = [0.0; FIGURES];
         let mut set = |figure: Figure, value: f64| sums[figure as usize] = value as f32;
-        set(Figure::InputTokens, parts.input_tokens() as f64);
-        set(Figure::OutputTokens, parts.count(TokenKind::Output) as f64);
-        set(Figure::SharePaidForInput, parts.share_paid_for_input());
-        set(Figure::InputRate, parts.rough_input_rate());
-        set(Figure::Other, rough(parts.other_usd));
+        set(Figure::InputTokens, items.context() as f64);
+        set(Figure::OutputTokens, items.count(TokenKind::Output) as f64);
+        set(Figure::SharePaidForInput, if uncached > 0.0 { paid_for_input / uncached } else { 1.0 });
+        set(Figure::InputRate, rate(TokenKind::Input));
+        set(Figure::Other, other_usd.map_or(0.0, rough));
         self.add_bucket(Bucket { first_call: at, last_call: at, calls: 1.0, sums });
     }
 
@@ -71,10 +77,12 @@ impl Timeline {
             bucket.calls += more.calls;
             bucket.sums.iter_mut().zip(more.sums).for_each(|(sum, value)| *sum += value);
         };
-        self.buckets
-            .entry(more.first_call.as_second().div_euclid(BUCKET_SECONDS))
-            .and_modify(join)
-            .or_insert(more);
+        let index = more.first_call.as_second().div_euclid(BUCKET_SECONDS);
+        // Calls come roughly in order of time.
+        match self.buckets.last_entry().filter(|last| *last.key() == index) {
+            Some(last) => join(last.into_mut()),
+            None => _ = self.buckets.entry(index).and_modify(join).or_insert(more),
+        }
     }
 
     pub fn first_call(&self) -> Option<Timestamp> {

@@ -1,13 +1,16 @@
-//! A call's cost as the sum of its parts: each kind of token, and the rest.
+//! The cost of calls as the sum of its parts: each kind of token, and the rest.
 
 use std::fmt;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use seismo_attribution::prices::Itemized;
 use seismo_model::{MONEY_SCALE, Row, TokenKind};
 use serde::Serialize;
+
+use super::charged::{Charged, Terms};
 
 /// Whose spend is explained.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -33,7 +36,47 @@ impl fmt::Display for Spender {
 pub const INPUT_KINDS: [TokenKind; 4] =
     [TokenKind::Input, TokenKind::CacheRead, TokenKind::CacheWrite, TokenKind::CacheWrite1h];
 
-/// Of one call, or summed over several. The lists are by [`TokenKind`].
+/// Calls that were charged at the same rates.
+#[derive(Clone)]
+pub struct Alike {
+    pub terms: Arc<Terms>,
+    is_long_context: bool,
+    is_divisible: bool,
+    calls: i64,
+    tokens: [i64; 5],
+    usd: Decimal,
+    guardrail_usd: Decimal,
+}
+
+impl Alike {
+    /// Equal for calls that are alike.
+    pub fn key(call: &Charged) -> (u64, bool, bool) {
+        (call.terms.id, call.items.is_long_context, call.is_divisible())
+    }
+
+    /// With no calls yet.
+    pub fn to(call: &Charged) -> Self {
+        let (_, is_long_context, is_divisible) = Self::key(call);
+        let (calls, tokens, usd, guardrail_usd) = Default::default();
+        Self { terms: call.terms.clone(), is_long_context, is_divisible, calls, tokens, usd, guardrail_usd }
+    }
+
+    pub fn add(&mut self, row: &Row, call: &Charged) {
+        self.calls += 1;
+        self.tokens.iter_mut().zip(call.items.tokens).for_each(|(sum, tokens)| *sum += tokens);
+        self.usd += call.cost;
+        row.guardrail_cost_usd.into_iter().for_each(|usd| self.guardrail_usd += usd);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.tokens.iter_mut().zip(other.tokens).for_each(|(sum, tokens)| *sum += tokens);
+        self.usd += other.usd;
+        self.guardrail_usd += other.guardrail_usd;
+    }
+}
+
+/// The lists are by [`TokenKind`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Parts {
     pub calls: i64,
@@ -47,23 +90,27 @@ pub struct Parts {
 
 impl Parts {
     /// The stored cost is the truth. Today's rates only say how it divides among the kinds of token.
-    pub fn of(row: &Row, cost: Decimal, items: &Itemized) -> Self {
-        let mut parts = Self { calls: 1, tokens: items.tokens, ..Self::default() };
-        if let Some(list_usd) = items.usd().filter(|usd| !usd.is_zero() && !items.has_other_units) {
-            let paid = cost - row.guardrail_cost_usd.unwrap_or_default();
+    pub fn of(calls: &Alike) -> Self {
+        let Alike { tokens, is_long_context, .. } = *calls;
+        let items = Itemized { tariff: &calls.terms.tariff, tokens, is_long_context, has_other_units: false };
+        let mut parts = Self { calls: calls.calls, tokens, ..Self::default() };
+        if let Some(list_usd) = items.usd().filter(|_| calls.is_divisible) {
+            let paid = calls.usd - calls.guardrail_usd;
             let as_paid = |usd: Decimal| match paid == list_usd {
                 true => usd,
                 false => (usd * ratio(paid, list_usd)).round_dp(MONEY_SCALE),
             };
             // A model with no cache charges for such tokens as for any input.
-            let rate = |kind| items.usd_for(kind, 1).or_else(|| items.usd_for(TokenKind::Input, 1));
+            let rate = |kind| {
+                items.usd_for(kind, calls.calls).or_else(|| items.usd_for(TokenKind::Input, calls.calls))
+            };
             parts.rates = TokenKind::ALL.map(|kind| as_paid(rate(kind).unwrap_or_default()));
             parts.token_usd = TokenKind::ALL
                 .map(|kind| as_paid(items.usd_for(kind, items.count(kind)).unwrap_or_default()));
             let rounding = paid - parts.usd();
             parts.token_usd.iter_mut().max().into_iter().for_each(|largest| *largest += rounding);
         }
-        parts.other_usd = cost - parts.usd();
+        parts.other_usd = calls.usd - parts.usd();
         parts
     }
 
@@ -93,22 +140,6 @@ impl Parts {
         let paid = self.token_usd[kind as usize].checked_div(self.count(kind).into());
         paid.unwrap_or_else(|| self.per_call(self.rates[kind as usize]))
     }
-
-    /// As [`Self::rate`], without the cost of an exact division.
-    pub fn rough_input_rate(&self) -> f64 {
-        match self.count(TokenKind::Input) {
-            0 => rough(self.rates[TokenKind::Input as usize]) / self.calls as f64,
-            tokens => rough(self.token_usd[TokenKind::Input as usize]) / tokens as f64,
-        }
-    }
-
-    /// What its input cost, as a share of what it would have with no cache.
-    pub fn share_paid_for_input(&self) -> f64 {
-        let paid: Decimal = INPUT_KINDS.into_iter().map(|kind| self.token_usd[kind as usize]).sum();
-        let uncached =
-            rough(self.rates[TokenKind::Input as usize]) * self.input_tokens() as f64 / self.calls as f64;
-        if uncached > 0.0 { rough(paid) / uncached } else { 1.0 }
-    }
 }
 
 impl AddAssign for Parts {
@@ -126,9 +157,4 @@ impl AddAssign for Parts {
 /// Zero where there is nothing to divide by.
 pub fn ratio(part: Decimal, whole: Decimal) -> Decimal {
     part.checked_div(whole).unwrap_or_default()
-}
-
-/// For estimates.
-pub fn rough(amount: Decimal) -> f64 {
-    amount.mantissa() as f64 / 10f64.powi(amount.scale() as i32)
 }

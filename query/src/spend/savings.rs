@@ -1,16 +1,14 @@
 //! What one caller and prompt could have saved, worked out from its own calls.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
-use seismo_attribution::prices::{Itemized, Pricer};
 use seismo_model::format::counted;
-use seismo_model::{Column, Outcome, Routing, Row, Traffic, VerdictKind, is_cut_off};
+use seismo_model::{Column, Outcome, Row, Traffic, VerdictKind, is_cut_off};
 use serde::Serialize;
 
 use super::caching::{Advice, Caching};
-use super::parts::{Spender, ratio, rough};
+use super::charged::{Charged, hash_of};
+use super::parts::Spender;
 use crate::dollars;
 
 /// The same request after a longer time is a new need, rather than a retry.
@@ -53,6 +51,10 @@ struct Tally {
 }
 
 impl Tally {
+    fn estimated(calls: u64, usd: f64) -> Self {
+        Self { calls, usd: Decimal::try_from(usd).unwrap_or_default() }
+    }
+
     fn add(&mut self, usd: Decimal) {
         self.calls += 1;
         self.usd += usd;
@@ -75,7 +77,8 @@ struct Answered {
 #[derive(Clone, Default)]
 pub struct Opportunities {
     caching: Caching,
-    routing: Tally,
+    /// The calls, and roughly their dollars.
+    routing: (u64, f64),
     cut_off: Tally,
     failed: Tally,
     answered: Vec<Answered>,
@@ -98,18 +101,12 @@ impl Opportunities {
         Column::MessageCount,
     ];
 
-    pub fn add(&mut self, row: &Row, cost: Decimal, items: &Itemized, pricer: &Pricer) {
-        if let Some(list_usd) = items.usd().filter(|_| !items.has_other_units) {
-            let paid = cost - row.guardrail_cost_usd.unwrap_or_default();
-            let share_paid =
-                if paid == list_usd && !paid.is_zero() { Decimal::ONE } else { ratio(paid, list_usd) };
-            self.caching.add(row, items, rough(share_paid));
-            if matches!(row.routing, Some(Routing::Geo | Routing::Regional))
-                && let Some(global_usd) = pricer.itemize_routed(row, Routing::Global).usd()
-                && global_usd < list_usd
-            {
-                self.routing.add((list_usd - global_usd) * share_paid);
-            }
+    pub fn add(&mut self, row: &Row, call: &Charged) {
+        if call.is_divisible() {
+            self.caching.add(row, call);
+        }
+        if let Some(usd) = call.saved_if_global(row) {
+            self.routing = (self.routing.0 + 1, self.routing.1 + usd);
         }
         // An evaluation is meant to repeat its requests, and to find answers that fail.
         if row.traffic == Traffic::Eval {
@@ -117,30 +114,28 @@ impl Opportunities {
         }
         // A call is wasted in one way at most, and the retry of a wasted call is not wasted.
         if row.stop_reason.as_deref().is_some_and(is_cut_off) && row.verdict != Some(VerdictKind::Pass) {
-            self.cut_off.add(cost);
+            self.cut_off.add(call.cost);
         } else if row.verdict == Some(VerdictKind::Fail) {
-            self.failed.add(cost);
+            self.failed.add(call.cost);
         } else if row.input_hash.is_some() && row.outcome == Outcome::Ok {
-            let mut request = DefaultHasher::new();
-            (&row.model, &row.system_hash, &row.input_hash, items.context()).hash(&mut request);
             self.answered.push(Answered {
-                request: request.finish(),
+                request: hash_of((&row.model, &row.system_hash, &row.input_hash, call.items.context())),
                 second: row.started_at.as_second(),
-                usd: cost,
+                usd: call.cost,
             });
         }
     }
 
     pub fn merge(&mut self, other: Self) {
         self.caching.merge(other.caching);
-        self.routing.merge(other.routing);
+        self.routing = (self.routing.0 + other.routing.0, self.routing.1 + other.routing.1);
         self.cut_off.merge(other.cut_off);
         self.failed.merge(other.failed);
         self.answered.extend(other.answered);
     }
 
     fn repeats(&mut self) -> Tally {
-        self.answered.sort_by_key(|call| (call.request, call.second));
+        self.answered.sort_unstable_by_key(|call| (call.request, call.second, call.usd));
         let mut repeats = Tally::default();
         for (earlier, later) in self.answered.iter().zip(self.answered.iter().skip(1)) {
             if earlier.request == later.request && later.second - earlier.second < REPEAT_WITHIN_SECONDS {
@@ -166,13 +161,13 @@ impl Opportunities {
             }
         };
         let calls = |tally: Tally| counted(tally.calls, "call");
-        let repeats = self.repeats();
+        let (repeats, routing) = (self.repeats(), Tally::estimated(self.routing.0, self.routing.1));
         add(
             SavingKind::GlobalRouting,
-            self.routing,
+            routing,
             format!(
                 "a `global.` profile is cheaper for {}, if their data may leave the geography",
-                calls(self.routing)
+                calls(routing)
             ),
         );
         add(
@@ -199,11 +194,7 @@ impl Opportunities {
                 Advice::Stop(estimate, reason) => (SavingKind::CacheOff, estimate, reason),
                 Advice::ChangeLifetime(estimate, reason) => (SavingKind::CacheLifetime, estimate, reason),
             };
-            add(
-                kind,
-                Tally { calls: estimate.calls, usd: Decimal::try_from(estimate.usd).unwrap_or_default() },
-                reason,
-            );
+            add(kind, Tally::estimated(estimate.calls, estimate.usd), reason);
         }
         savings
     }

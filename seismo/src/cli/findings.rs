@@ -121,11 +121,8 @@ pub fn run(args: &Args, context: &mut Context) -> Result<Status> {
             named.iter().filter_map(|(field, value)| format!("{field}={}", value.as_ref()?).parse().ok());
         let selection = Selection { conditions: named.chain(args.conditions.clone()).collect(), ..selection };
         // Calls without findings are good news. No calls at all may be a mistyped name.
-        let mut has_calls = selection.columns().is_empty() && range.since.or(range.until).is_none();
-        if !has_calls {
-            data.tables.scan(range, &selection.columns(), |row| has_calls |= selection.matches(row))?;
-        }
-        if !has_calls {
+        let is_narrowed = !selection.columns().is_empty() || range.since.or(range.until).is_some();
+        if is_narrowed && !seismo_query::names::has_match(&data.tables, &selection)? {
             super::selection::warn_of_no_match(&data, &selection)?;
         }
     }

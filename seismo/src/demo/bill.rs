@@ -115,7 +115,8 @@ pub fn write(path: &Path, tables: &Tables, pricer: &Pricer) -> Result<()> {
 
 /// The usage type, quantity and dollars of each line that a call adds to.
 fn charges(row: &Row, pricer: &Pricer) -> Vec<(String, Decimal, Decimal)> {
-    let items = pricer.itemize(row);
+    let tariff = pricer.tariff(row);
+    let items = tariff.itemize(row);
     let model = row.model.as_deref().unwrap_or(BEHIND_THE_PROFILE.0);
     if model.contains("canvas") {
         return vec![(
@@ -125,7 +126,7 @@ fn charges(row: &Row, pricer: &Pricer) -> Vec<(String, Decimal, Decimal)> {
         )];
     }
     let share_of_list = if model.contains("haiku") { Decimal::new(9, 1) } else { Decimal::ONE };
-    let routing = if items.scope == Scope::Global { "-global" } else { "" };
+    let routing = if items.tariff.scope == Scope::Global { "-global" } else { "" };
     let band = if items.is_long_context { "-long-ctx" } else { "" };
     let charge = |kind: TokenKind| {
         let counter = match kind {
@@ -136,9 +137,9 @@ fn charges(row: &Row, pricer: &Pricer) -> Vec<(String, Decimal, Decimal)> {
             TokenKind::CacheWrite1h => "cache-write-tokens-1h",
         };
         let count = Some(items.count(kind)).filter(|count| *count > 0)?;
-        let rate =
-            items.rates[kind as usize].or_else(|| BEHIND_THE_PROFILE.1.get(kind as usize)?.parse().ok())?;
-        let usage_type = format!("USE1-{model}-mantle-{counter}{band}{routing}-{}", items.tier);
+        let rate = tariff.rates(items.is_long_context)[kind as usize]
+            .or_else(|| BEHIND_THE_PROFILE.1.get(kind as usize)?.parse().ok())?;
+        let usage_type = format!("USE1-{model}-mantle-{counter}{band}{routing}-{}", items.tariff.tier);
         Some((usage_type, Decimal::new(count, 3), rate * Decimal::new(count, 6) * share_of_list))
     };
     TokenKind::ALL.into_iter().filter_map(charge).collect()
