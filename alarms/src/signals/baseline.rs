@@ -118,20 +118,24 @@ impl Baseline {
     pub fn at(hour: i64, from: i64, hours: &Hours, vocabulary: &Vocabulary) -> Option<Self> {
         let settled = (hour - hour.rem_euclid(SETTLED_FOR_HOURS), SETTLED_FOR_HOURS, LAGS[0].0, &SETTLED);
         let young = LAGS.iter().map(|(lag, least)| (hour, 1, *lag, least));
+        let (mut summed, mut usual) = (0..0, Sum::default());
         [settled].into_iter().chain(young).find_map(|(start, lasts, lag, least)| {
             // It takes no hour that is forgotten while it holds, so it is the same whenever it is worked out.
             let (until, oldest) = (start + lasts, start + lasts - HOURS_REMEMBERED);
             let span = from.max(oldest)..(start - lag).max(from);
-            if hours.range(span.clone()).count() < least.hours {
-                return None;
+            hours.range(span.clone()).nth(least.hours - 1)?;
+            // A shorter lag only adds hours to the last span that was tried.
+            if summed.start != span.start || summed.end > span.end {
+                (summed, usual) = (span.start..span.start, Sum::default());
             }
-            let usual: Sum = hours.range(span.clone()).map(|(_, tally)| tally).collect();
+            hours.range(summed.end..span.end).for_each(|(_, tally)| usual.merge(tally));
+            summed = span.clone();
             (usual.calls() >= least.calls).then(|| {
                 let mut past: Sum = hours.range(oldest..span.start).map(|(_, tally)| tally).collect();
                 past.merge(&usual);
                 let numbers = vocabulary.series().iter().filter(|series| !series.bins.is_empty());
                 let cuts = numbers.map(|series| (series.total, cuts_of(series, &usual, &past))).collect();
-                Self { until, span, usual, cuts, bands: HashMap::default() }
+                Self { until, span, usual: std::mem::take(&mut usual), cuts, bands: HashMap::default() }
             })
         })
     }

@@ -24,6 +24,7 @@ pub const MAX_WATCHED: usize = 1000;
 const MAX_VERSIONS_OF_A_PROMPT: usize = 16;
 /// With fewer in a step, handing them to other cores takes longer than it saves.
 const SUBJECTS_TO_SHARE_OUT: usize = 8;
+const VOLUMES_TO_SHARE_OUT: usize = 128;
 const CALLS_FOR_A_HISTORY: u64 = 10;
 /// A silence and a fall are one alert, since one may turn into the other.
 const TRAFFIC: &str = "traffic";
@@ -62,6 +63,42 @@ struct Usage {
     usd: f64,
 }
 
+/// In the order of `work`. Less than `least` of it stays on this core.
+fn on_every_core<T: Send>(work: Vec<T>, least: usize, step: impl Fn(T) -> Vec<Report> + Sync) -> Vec<Report> {
+    if work.len() < least {
+        work.into_iter().flat_map(step).collect()
+    } else {
+        work.into_par_iter().flat_map_iter(&step).collect()
+    }
+}
+
+impl Volume {
+    fn step(&mut self, key: &SliceKey, end: Timestamp, usage: Usage, has_other_calls: bool) -> Vec<Report> {
+        let Usage { calls, conversations, usd } = usage;
+        let noticed = |kind, alert: String, since, figures| {
+            Report::Noticed(Box::new(Finding::new(kind, key.clone(), alert, since, figures)))
+        };
+        let traffic =
+            self.traffic.step(end, calls, conversations, has_other_calls).map(|event| match event {
+                traffic::Event::Found { kind, since, figures } => {
+                    noticed(kind, TRAFFIC.into(), since, figures)
+                }
+                traffic::Event::Recovered { alert } => {
+                    Report::clear(key, alert.unwrap_or(TRAFFIC.into()), Ending::Recovered)
+                }
+            });
+        let spend = self.spend.step(end, calls, usd).into_iter().map(|event| match event {
+            spend::Event::Found { since, figures } => {
+                noticed(Kind::SpendShift, format!("volume {end}"), since, figures)
+            }
+            spend::Event::Recovered { found_at } => {
+                Report::clear(key, format!("volume {found_at}"), Ending::Recovered)
+            }
+        });
+        traffic.into_iter().chain(spend).collect()
+    }
+}
+
 impl Signals {
     /// `calls_of` gives a caller's calls in the step, tagged or not. `name` puts words to a move's hashes.
     pub fn advance(
@@ -69,7 +106,7 @@ impl Signals {
         end: Timestamp,
         called: &BTreeMap<&SliceKey, &Called>,
         circumstances: impl Fn(&SliceKey) -> Circumstances,
-        calls_of: impl Fn(&String) -> u64,
+        calls_of: impl Fn(&String) -> u64 + Sync,
         name: impl Fn(&SliceKey, &mut Move),
     ) -> Vec<Report> {
         let rates = self.advance_volumes(end, called, calls_of);
@@ -96,11 +133,7 @@ impl Signals {
                 let spend_has_risen = !spending.is_empty() && spending.contains(&key.without_version());
                 own.step(key, end, &called.counted, &circumstances, spend_has_risen)
             };
-        if work.len() < SUBJECTS_TO_SHARE_OUT {
-            reports.extend(work.into_iter().flat_map(step));
-        } else {
-            reports.par_extend(work.into_par_iter().flat_map_iter(step));
-        }
+        reports.extend(on_every_core(work, SUBJECTS_TO_SHARE_OUT, step));
 
         for report in &mut reports {
             let Report::Noticed(found) = report else { continue };
@@ -146,7 +179,7 @@ impl Signals {
         &mut self,
         end: Timestamp,
         called: &BTreeMap<&SliceKey, &Called>,
-        calls_of: impl Fn(&String) -> u64,
+        calls_of: impl Fn(&String) -> u64 + Sync,
     ) -> Vec<Report> {
         let mut used: BTreeMap<SliceKey, Usage> = BTreeMap::new();
         for (key, Called { sample, counted }) in called {
@@ -156,34 +189,13 @@ impl Signals {
             usage.usd += sample.cost_usd;
         }
         used.keys().for_each(|key| _ = self.volumes.entry(key.clone()).or_default());
-        let mut reports = Vec::new();
-        for (key, Volume { traffic, spend }) in &mut self.volumes {
-            let Usage { calls, conversations, usd } = used.get(key).copied().unwrap_or_default();
-            let noticed = |kind, alert: String, since, figures| {
-                Report::Noticed(Box::new(Finding::new(kind, key.clone(), alert, since, figures)))
-            };
+        let step = |(key, volume): (&SliceKey, &mut Volume)| {
+            let usage = used.get(key).copied().unwrap_or_default();
             // A caller that has begun to name its prompts has not lost its traffic.
-            let has_other_calls = key.caller.as_ref().is_some_and(|caller| calls_of(caller) > calls);
-            reports.extend(traffic.step(end, calls, conversations, has_other_calls).map(
-                |event| match event {
-                    traffic::Event::Found { kind, since, figures } => {
-                        noticed(kind, TRAFFIC.into(), since, figures)
-                    }
-                    traffic::Event::Recovered { alert } => {
-                        Report::clear(key, alert.unwrap_or(TRAFFIC.into()), Ending::Recovered)
-                    }
-                },
-            ));
-            reports.extend(spend.step(end, calls, usd).into_iter().map(|event| match event {
-                spend::Event::Found { since, figures } => {
-                    noticed(Kind::SpendShift, format!("volume {end}"), since, figures)
-                }
-                spend::Event::Recovered { found_at } => {
-                    Report::clear(key, format!("volume {found_at}"), Ending::Recovered)
-                }
-            }));
-        }
-        reports
+            let has_other_calls = key.caller.as_ref().is_some_and(|caller| calls_of(caller) > usage.calls);
+            volume.step(key, end, usage, has_other_calls)
+        };
+        on_every_core(self.volumes.iter_mut().collect(), VOLUMES_TO_SHARE_OUT, step)
     }
 
     /// A new version begins with the history of the prompt's busiest.

@@ -25,7 +25,10 @@ pub struct Words {
     /// Each begins with a space.
     shapes: String,
     shape_count: usize,
-    all: Vec<Word>,
+    /// The key of each word.
+    all: Vec<u64>,
+    /// Of the longer words.
+    stems: Box<Seen>,
     /// As they are written.
     pub numbers: Vec<String>,
     /// The hash of each, without its names and numbers, and where it is in its text.
@@ -43,11 +46,18 @@ struct Word {
 /// A set of hashes that may take one in a few dozen for a member.
 struct Seen([u64; 128]);
 
+impl Default for Seen {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
 impl Seen {
-    /// Whether it is new.
-    fn insert(&mut self, key: u64) -> bool {
+    /// Whether it is new. Takes a flag, since a branch on one word in two is mostly mispredicted.
+    #[inline]
+    fn insert_if(&mut self, is_wanted: bool, key: u64) -> bool {
         let bit = mix(0, key) >> 51;
-        let (word, mask) = (&mut self.0[bit as usize / 64], 1 << (bit % 64));
+        let (word, mask) = (&mut self.0[bit as usize / 64], u64::from(is_wanted) << (bit % 64));
         std::mem::replace(word, *word | mask) & mask == 0
     }
 }
@@ -167,7 +177,8 @@ impl Words {
                 }
             };
             if let Some(word) = word {
-                self.all.push(word);
+                self.all.push(word.key);
+                self.stems.insert_if(word.is_long, word.key & STEM);
                 if !is_filled_in {
                     sentence = mix(sentence, word.key ^ letters as u64) | 1;
                 }
@@ -237,25 +248,18 @@ impl Words {
         let triples = self.all[self.all.len().saturating_sub(WORDS_FOR_REPEATS)..].windows(3);
         let count = triples.len();
         count >= LEAST_TRIPLES && {
-            let mut seen = Seen([0; _]);
+            let mut seen = Seen::default();
             let repeats =
-                triples.filter(|three| !seen.insert(mix(mix(three[0].key, three[1].key), three[2].key)));
+                triples.filter(|three| !seen.insert_if(true, mix(mix(three[0], three[1]), three[2])));
             repeats.count() * 5 > count * 2
         }
     }
 
     /// The share of its longer words that `other` has too.
     pub fn share_used_by(&self, other: &Self) -> Option<f64> {
-        let (mut own, mut others, mut all, mut used) = (Seen([0; _]), Seen([0; _]), 0, 0);
-        other.stems().for_each(|stem| _ = others.insert(stem));
-        for stem in self.stems().filter(|stem| own.insert(*stem)) {
-            all += 1;
-            used += u32::from(!others.insert(stem));
-        }
+        let all: u32 = self.stems.0.iter().map(|own| own.count_ones()).sum();
+        let used: u32 =
+            self.stems.0.iter().zip(&other.stems.0).map(|(own, more)| (own & more).count_ones()).sum();
         (all >= LEAST_LONG_WORDS).then(|| f64::from(100 * used / all) / 100.0)
-    }
-
-    fn stems(&self) -> impl Iterator<Item = u64> {
-        self.all.iter().filter(|word| word.is_long).map(|word| word.key & STEM)
     }
 }
