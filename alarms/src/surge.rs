@@ -67,10 +67,13 @@ impl Surge {
     /// Alarms when errors are far above the usual, and probably above their limit.
     pub fn watch_errors(&mut self, settings: &Settings, counts: Counts, usual: &mut UsualShare) {
         let limit = settings.max_error_rate.clamp(0.001, 0.99);
-        let hypotheses = Hypotheses {
-            healthy: usual.share().clamp(with_odds_times(limit, 0.15), limit),
-            failing: with_odds_times(limit, 2.0),
-        };
+        let healthy = usual.share().clamp(with_odds_times(limit, 0.15), limit);
+        // An alarm is cleared against its own rate, or one that stays near the limit would end and page again. The rate
+        // that set it off tends to be too high.
+        let own = self.alarm().and_then(|(_, seen)| seen.error_rate()).unwrap_or(1.0);
+        let failing = with_odds_times(own.max(limit), 0.7)
+            .clamp(with_odds_times(healthy, 2.0), with_odds_times(limit, 2.0));
+        let hypotheses = Hypotheses { healthy, failing };
         let is_past_limit = |seen: Counts| {
             let as_bad = |law: Binomial| law.sf(seen.errors.saturating_sub(1));
             Binomial::new(settings.max_error_rate, seen.calls)

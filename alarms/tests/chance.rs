@@ -43,6 +43,29 @@ fn a_fall_pages_nearly_as_soon_as_an_oracle_would() {
     }
 }
 
+#[test]
+fn errors_that_stay_near_their_limit_do_not_page_again_and_again() {
+    let pages = |seed| {
+        let (mut watch, mut history, mut rng) = (Watch::default(), Learned::default(), Rng::with_seed(seed));
+        let opens = |index: &usize| {
+            let rate = if *index < DAY { 0.01 } else { 0.18 };
+            let errors = (0..10).filter(|_| rng.f64() < rate).count() as u64;
+            let (end, had_incident) =
+                (Timestamp::UNIX_EPOCH + PERIOD_STEP * *index as i32, watch.has_incident());
+            watch.step(
+                &Settings::default(),
+                end,
+                Counts { calls: 10, errors, ..Counts::default() },
+                &mut history,
+            );
+            watch.has_incident() && !had_incident
+        };
+        (0..DAY + DAY / 2).filter(opens).count()
+    };
+    let repeated: usize = (0..40).map(|seed| pages(seed).saturating_sub(1)).sum();
+    assert!(repeated <= 8, "{repeated} pages after the first, in 40 trials");
+}
+
 /// Long-tailed, and different for each caller.
 fn call(caller: u8, pass_rate: f64, rng: &mut Rng) -> Row {
     let mut size = || (f64::from(caller + 1) * 300.0 * -(1.0 - rng.f64()).ln()) as i64;
