@@ -152,3 +152,5 @@ def test_a_sidecar_cannot_name_another_teams_channel(here, team, entry, settings
     assert [fault["file"] for fault in faults] == [f"prompts/{name}/prompt.yaml" for name in faulty]
     if faulty:
         assert "shared_destinations" in here.seismo("sync", "--data", "s3://bucket", status=2).stderr
+        here.write("logs/empty.json", "")
+        assert "is also a destination of the team" in here.seismo("watch", "logs", "--out", "data", "--once").stderr

@@ -177,6 +177,9 @@ impl<'a> Watcher<'a> {
         for why in destinations.into_iter().filter_map(|own| self.delivery.dispatcher.check(own).err()) {
             (self.note)(format!("warning: {}", why.cause));
         }
+        for borrowed in self.followed.project.borrowed_destinations() {
+            (self.note)(format!("warning: {}: {}; {}", borrowed.file, borrowed.message, borrowed.hint));
+        }
     }
 
     fn reload_project(&mut self, closed: Timestamp) -> Result<()> {

@@ -141,6 +141,9 @@ fn outcomes(counts: Counts) -> String {
 }
 
 fn show(found: &Explanation, finding: Option<&Finding>, data: &str, out: &mut Screen) {
+    // The calls themselves say more exactly when it began.
+    let finding = finding.map(|own| Finding { since: found.began_at.unwrap_or(own.since), ..own.clone() });
+    let finding = finding.as_ref();
     if let Some(finding) = finding {
         let (at, state) = (minute(finding.opened_at), messages::state(finding));
         out.line(match finding.about.series().filter(|_| finding.kind.is_rule()) {
