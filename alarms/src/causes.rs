@@ -41,12 +41,11 @@ fn is_alike(a: &Move, b: &Move) -> bool {
 
 /// The lower a finding's rank, the likelier it is to be the cause of the others.
 fn rank(finding: &Finding) -> usize {
-    let of_signal = |moved: &Move| moved.signal().map(|signal| 1 + signal.rank);
     match (finding.kind, &finding.figures) {
         (Kind::Silence, _) | (_, Figures::Prompts { .. }) => 0,
         (Kind::SliceFailing, _) => Id::Refused.signal().rank,
         (_, Figures::Rate { .. }) => usize::MAX,
-        _ => finding.moved.first().and_then(of_signal).unwrap_or(usize::MAX),
+        _ => finding.moved.first().map_or(usize::MAX, |moved| moved.rank_as_cause().saturating_add(1)),
     }
 }
 
@@ -64,5 +63,5 @@ pub fn join(open: &mut Finding, found: Finding) {
             open.moved.push(new);
         }
     }
-    open.moved.sort_by_key(|moved| moved.signal().map_or(usize::MAX, |signal| signal.rank));
+    open.moved.sort_by_key(Move::rank_as_cause);
 }

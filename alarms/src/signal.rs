@@ -12,6 +12,9 @@ use crate::kind::Kind;
 use crate::parts::{Part, Reader};
 use crate::signal_table::SIGNALS;
 
+/// Of a mean, as a share of itself.
+const SLIGHT_CHANGE: f64 = 0.2;
+
 /// Findings store its name, so that never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -212,6 +215,14 @@ impl Move {
 
     pub fn is(&self, id: Id) -> bool {
         self.signal().is_some_and(|signal| signal.id == id)
+    }
+
+    /// The lowest is the likeliest cause of the others. That is the table's order, but a slight move explains little.
+    pub(crate) fn rank_as_cause(&self) -> usize {
+        let Some(signal) = self.signal() else { return usize::MAX };
+        let is_of_a_mean = signal.least_change().is_some() && self.at_least.or(self.below).is_none();
+        let is_slight = is_of_a_mean && (self.after - self.before).abs() < SLIGHT_CHANGE * self.before.abs();
+        signal.rank + if is_slight { SIGNALS.len() } else { 0 }
     }
 
     /// Whether somebody wrote it.

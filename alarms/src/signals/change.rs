@@ -31,7 +31,7 @@ pub struct Shift {
     pub found_at: Timestamp,
     pub since: Timestamp,
     pub slice: Option<Slice>,
-    /// In the order of the table of signals.
+    /// The likeliest cause first.
     pub moved: Vec<Move>,
     /// The commonest value of the first of those, before the change.
     pub usual_value: Option<String>,

@@ -102,5 +102,6 @@ pub fn most_telling(mut departures: Vec<Departure<'_>>) -> Vec<Departure<'_>> {
     };
     departures.sort_by(|a, b| order(a).cmp(&order(b)).then(b.evidence.total_cmp(&a.evidence)));
     departures.dedup_by_key(|departure| departure.share.series.total);
+    departures.sort_by_cached_key(|departure| departure.to_move().rank_as_cause());
     departures
 }

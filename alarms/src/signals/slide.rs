@@ -17,7 +17,7 @@ const TESTED_EVERY_HOURS: i64 = 3;
 const ANCHOR_HOURS: i64 = 7 * 24;
 const LEAST_ANCHOR_HOURS: i64 = 2 * 24;
 const LEAST_CALLS_A_DAY: f64 = 50.0;
-/// A day's mean is steadier than an hour's, so the same move counts for every number.
+/// A day's mean is steadier than an hour's, so half of a signal's least change counts, if it is no less than this.
 const LEAST_CHANGE: f64 = 0.14;
 /// As angles, for a number and for a value.
 const LEAST_MOVES: [f64; 2] = [0.18, 0.25];
@@ -97,7 +97,7 @@ impl Slide {
         let since = Timestamp::from_second(3600 * (hour - 24 * DAYS_TESTED)).ok()?;
         let found = Departure { share, evidence, since, before: usual.share(), seen: seen[0], means: None };
         found
-            .with_means(&self.anchor, &days[0], Some(LEAST_CHANGE))
+            .with_means(&self.anchor, &days[0], signal.least_change().map(|own| LEAST_CHANGE.max(own / 2.0)))
             .filter(|found| found.is_large(0.0))
             .zip(Some(edge))
     }

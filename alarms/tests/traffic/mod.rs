@@ -56,7 +56,7 @@ fn scale(number: &mut Option<i64>, factor: f64) {
 }
 
 /// Each with the kind of notice that should report it.
-pub const CHANGES: [(&str, Kind, Change); 19] = [
+pub const CHANGES: [(&str, Kind, Change); 20] = [
     ("Answers are 40% shorter", Kind::LengthShift, |row, _| scale(&mut row.response_chars, 0.6)),
     ("A fifth of answers refuse", Kind::RefusalShift, |row, rng| row.refused = Some(rng.f64() < 0.2)),
     ("A third of answers are in German", Kind::AnswerShift, |row, rng| {
@@ -111,6 +111,9 @@ pub const CHANGES: [(&str, Kind, Change); 19] = [
     }),
     ("Four calls in five stop coming", Kind::VolumeShift, |row, rng| {
         row.traffic = if rng.f64() < 0.8 { Traffic::Eval } else { Traffic::Live }
+    }),
+    ("Every question gets the same answer, a little longer than usual", Kind::QualityShift, |row, _| {
+        (row.response_chars, row.question_overlap) = (Some(620), Some(0.0))
     }),
 ];
 
