@@ -22,16 +22,6 @@ impl Hasher for Spelling {
         self.0.extend_from_slice(bytes);
     }
 
-    /// Each `Option` writes one of these, which would make up half of the bytes.
-    #[inline]
-    fn write_isize(&mut self, number: isize) {
-        let short = u8::try_from(number).unwrap_or(u8::MAX);
-        self.0.push(short);
-        if short == u8::MAX {
-            self.write(&number.to_ne_bytes());
-        }
-    }
-
     fn finish(&self) -> u64 {
         unreachable!("only the bytes are used")
     }
