@@ -72,7 +72,8 @@ impl Surge {
         // that set it off tends to be too high.
         let own = self.alarm().and_then(|(_, seen)| seen.error_rate()).unwrap_or(1.0);
         let failing = with_odds_times(own.max(limit), 0.7)
-            .clamp(with_odds_times(healthy, 2.0), with_odds_times(limit, 2.0));
+            .max(with_odds_times(healthy, 2.0))
+            .min(with_odds_times(limit, 2.0));
         let hypotheses = Hypotheses { healthy, failing };
         let is_past_limit = |seen: Counts| {
             let as_bad = |law: Binomial| law.sf(seen.errors.saturating_sub(1));
