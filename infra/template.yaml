@@ -579,6 +579,7 @@ Resources:
                   - !Sub ${DataBucket.Arn}/state/deployment.json
                   - !Sub ${DataBucket.Arn}/state/grading/*
                   - !Sub ${DataBucket.Arn}/state/hash-key.json
+                  - !Sub ${DataBucket.Arn}/state/intents/*
                   - !Sub ${DataBucket.Arn}/state/rollup-due/*
                   - !Sub ${DataBucket.Arn}/state/upgraded.json
               - Effect: Allow
@@ -587,6 +588,7 @@ Resources:
                   - !Sub ${DataBucket.Arn}/staging/*
                   - !Sub ${DataBucket.Arn}/caller_hourly/*
                   - !Sub ${DataBucket.Arn}/state/checkpoints/*
+                  - !Sub ${DataBucket.Arn}/state/intents/*
                   - !Sub ${DataBucket.Arn}/state/rollup-due/*
               - Effect: Allow
                 Action: cloudwatch:DescribeAlarms

@@ -18,7 +18,7 @@ use seismo_store::{Expect, Listed, Put, Tag};
 use crate::error::{Damage, Error};
 use crate::file;
 use crate::ids::{self, IdSet};
-use crate::intents::Numbered;
+use crate::intents::{Intent, neighbours_of};
 use crate::layout::{DAMAGED, INVOCATIONS, file_name, partition, partition_day};
 use crate::manifest::Manifest;
 use crate::merge::{Fullness, merged};
@@ -29,7 +29,8 @@ use crate::tables::Tables;
 
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
-    /// Bedrock's own copies of a call share its timestamp, so only files from that time are searched.
+    /// Bedrock's own copies of a call share its timestamp, so only files from that time are searched, and those
+    /// that a load has written since.
     Deliver,
     /// An export may have rounded the time or moved its zone, so the day and its neighbours are searched.
     Load,
@@ -153,20 +154,16 @@ impl<'a> DayCommit<'a> {
         if new.is_empty() || matches!(self.purpose, Purpose::Recheck(_)) {
             return Ok(Some(Calls::default()));
         }
-        let numbers =
-            files.iter().filter_map(|file| file_name(&file.key).strip_suffix(".parquet")?.parse().ok());
-        let next = Numbered { day: self.day, number: numbers.max().unwrap_or(0u64) + 1 };
+        let intent = Intent::after(self.day, &files, now);
         let bytes =
             file::encode(&self.offered.stamped(new.values().copied(), now).map_err(ParquetError::from)?)?;
-        let may_be_moved = !matches!(self.purpose, Purpose::Deliver);
-        if may_be_moved && !(tables.announce(next)? && self.is_still_new(&new, &files, committed)?) {
+        if !(tables.announce(intent)? && self.is_still_new(&new, &files, committed)?)
+            || tables.store.put(&intent.file(), bytes, Expect::Absent)? == Put::Conflict
+        {
             return Ok(None);
         }
-        if tables.store.put(&next.key(), bytes, Expect::Absent)? == Put::Conflict {
-            return Ok(None);
-        }
-        if may_be_moved {
-            tables.withdraw(next)?;
+        if matches!(self.purpose, Purpose::Deliver) {
+            tables.withdraw(intent)?;
         }
         Ok(Some(new))
     }
@@ -193,27 +190,19 @@ impl<'a> DayCommit<'a> {
         self.searched.values().flat_map(|(_, found)| found)
     }
 
-    fn neighbours(&self) -> Result<Vec<Listed>, Error> {
-        let mut files = Vec::new();
-        if !matches!(self.purpose, Purpose::Deliver) {
-            for day in [self.day.yesterday(), self.day.tomorrow()].into_iter().flatten() {
-                files.extend(self.tables.day_files(day)?);
-            }
-        }
-        Ok(files)
-    }
-
     /// Brings `searched` up to date with the day's own files, and with its neighbours' as they are now.
     fn search(&mut self, own: &[Listed], committed: &mut Committed) -> Result<(), Error> {
-        let neighbours = self.neighbours()?;
         let mut files = match self.purpose {
-            Purpose::Deliver => self.overlapping(own)?,
-            Purpose::Load | Purpose::Rebuild | Purpose::Recheck(_) => own.iter().chain(&neighbours).collect(),
+            Purpose::Deliver => self.may_hold_delivered(own)?,
+            Purpose::Load | Purpose::Rebuild | Purpose::Recheck(_) => {
+                let neighbours = neighbours_of(self.day).map(|day| self.tables.day_files(day));
+                [own, &neighbours.collect::<Result<Vec<_>, _>>()?.concat()].concat()
+            }
         };
         self.searched.retain(|key, (tag, _)| files.iter().any(|file| file.key == *key && file.tag == *tag));
         files.retain(|file| !self.searched.contains_key(&file.key));
         let outcomes: Vec<_> = files.par_iter().map(|file| self.found_in(file)).collect();
-        for (file, outcome) in files.into_iter().zip(outcomes) {
+        for (file, outcome) in files.iter().zip(outcomes) {
             let found = match outcome {
                 // Damage on a neighbouring day is passed over: rebuilding that day will search this one for copies.
                 Err(Error::Damaged(damage)) if damage.day != Some(self.day) => Vec::new(),
@@ -229,16 +218,24 @@ impl<'a> DayCommit<'a> {
         Ok(())
     }
 
-    fn overlapping<'f>(&self, files: &'f [Listed]) -> Result<Vec<&'f Listed>, Error> {
+    fn may_hold_delivered(&self, own: &[Listed]) -> Result<Vec<Listed>, Error> {
         let mut times: Vec<i64> = self.calls.values().map(|place| place.started_ms).collect();
         times.sort_unstable();
-        let mut overlapping = Vec::new();
-        for (file, (first, last)) in files.iter().zip(self.tables.spans(self.day, files)?) {
-            if times.get(times.partition_point(|at| *at < first)).is_some_and(|at| *at <= last) {
-                overlapping.push(file);
+        let loaded_in = |day| self.tables.loaded_since(day, times.first().copied().unwrap_or_default());
+        let (mut files, loaded) = (Vec::new(), loaded_in(self.day)?);
+        for (file, (first, last)) in own.iter().zip(self.tables.spans(self.day, own)?) {
+            let overlaps = times.get(times.partition_point(|at| *at < first)).is_some_and(|at| *at <= last);
+            if overlaps || loaded.contains(&file.key) {
+                files.push(file.clone());
             }
         }
-        Ok(overlapping)
+        for day in neighbours_of(self.day) {
+            let loaded = loaded_in(day)?;
+            if !loaded.is_empty() {
+                files.extend(self.tables.day_files(day)?.into_iter().filter(|file| loaded.contains(&file.key)));
+            }
+        }
+        Ok(files)
     }
 
     fn found_in(&self, listed: &Listed) -> Result<Vec<StoredCopy<'a>>, Error> {

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use seismo_model::{Column, Row, SkipReason, TimeRange, VerdictKind};
 use seismo_store::Store;
 use seismo_store::testing::{Fault, Faulty, Memory};
-use seismo_tables::{CALLER_HOURLY, Error, INVOCATIONS, Purpose, Tables};
+use seismo_tables::{CALLER_HOURLY, Committed, Error, INVOCATIONS, Purpose, Tables};
 
 const MIDNIGHT: &str = "2026-12-02T00:00:00Z";
 
@@ -18,10 +18,13 @@ fn call(id: u8, seconds_after_midnight: i64) -> Row {
     Row { request_id: id.to_string(), started_at, input_tokens: Some(id.into()), ..Row::default() }
 }
 
+fn commit(store: Arc<dyn Store>, rows: &[Row], purpose: Purpose) -> Result<Committed, Error> {
+    Tables::new(store).commit(rows.iter().cloned().collect(), purpose, call(0, 600).started_at)
+}
+
 fn load(store: Arc<dyn Store>, rows: &[Row]) {
-    let tables = Tables::new(store);
-    tables.commit(rows.iter().cloned().collect(), Purpose::Load, Timestamp::UNIX_EPOCH).unwrap();
-    tables.refresh_all_hourly().unwrap();
+    commit(store.clone(), rows, Purpose::Load).unwrap();
+    Tables::new(store).refresh_all_hourly().unwrap();
 }
 
 fn stored(store: Arc<dyn Store>, range: TimeRange) -> Result<Vec<Row>, Error> {
@@ -54,11 +57,33 @@ proptest! {
     }
 }
 
+/// Pairs of writers of one call, each with its time for it. A delivery has the true time.
+fn rivals() -> impl Iterator<Item = [(Purpose<'static>, i64); 2]> {
+    let (load, deliver) = (Purpose::Load, Purpose::Deliver);
+    let times = [(-1, 0), (0, -1), (300, 300 - 5 * 3600), (300, 300 + 9 * 3600)];
+    let pairs = move |(real, moved)| {
+        [[(load, real), (load, moved)], [(deliver, real), (load, moved)], [(load, moved), (deliver, real)]]
+    };
+    times.into_iter().flat_map(pairs)
+}
+
 #[test]
-fn writers_that_race_on_both_sides_of_midnight_never_store_a_call_twice() {
-    for (own, rivals) in [(-1, 0), (0, -1)] {
+fn a_copy_whose_time_was_moved_is_a_duplicate_whichever_comes_first() {
+    for writers in rivals() {
+        let store: Arc<dyn Store> = Arc::new(Memory::default());
+        let counts = writers.map(|(purpose, at)| {
+            let committed = commit(store.clone(), &[call(1, at)], purpose).unwrap();
+            (committed.added, committed.duplicates)
+        });
+        assert_eq!(counts, [(1, 0), (0, 1)], "at {:?}", writers.map(|(_, at)| at));
+    }
+}
+
+#[test]
+fn writers_that_race_with_different_times_never_store_a_call_twice() {
+    for [(purpose, own), (rival, rivals)] in rivals() {
         // The rival runs just before each write in turn, and then the first writer may crash just after it.
-        for (turn, fault) in (0..3).flat_map(|turn| [(turn, Fault::None), (turn, Fault::After)]) {
+        for (turn, fault) in (0..2).flat_map(|turn| [(turn, Fault::None), (turn, Fault::After)]) {
             let store: Arc<dyn Store> = Arc::new(Memory::default());
             let all = |store: &Arc<dyn Store>| stored(store.clone(), TimeRange::default()).unwrap();
             let (inner, writes) = (store.clone(), Mutex::new(0..));
@@ -67,20 +92,43 @@ fn writers_that_race_on_both_sides_of_midnight_never_store_a_call_twice() {
                 if writes.lock().unwrap().next() != Some(turn) {
                     return Fault::None;
                 }
-                load(inner.clone(), &[call(1, rivals)]);
+                commit(inner.clone(), &[call(1, rivals)], rival).unwrap();
                 fault
             };
-            let tables = Tables::new(Arc::new(Faulty { inner: store.clone(), cue }));
-            let outcome =
-                tables.commit([call(1, own)].into_iter().collect(), Purpose::Load, Timestamp::UNIX_EPOCH);
+            let outcome = commit(Arc::new(Faulty { inner: store.clone(), cue }), &[call(1, own)], purpose);
             assert_eq!(outcome.is_ok(), fault == Fault::None);
             let [only] = &all(&store)[..] else { panic!("{:?} at write {turn}", all(&store)) };
             assert_eq!(
-                tables.extent(TimeRange::default()).unwrap(),
+                Tables::new(store).extent(TimeRange::default()).unwrap(),
                 Some((only.started_at, only.started_at))
             );
         }
     }
+}
+
+#[test]
+fn a_delivery_does_not_read_what_was_loaded_before_its_calls_were_made() {
+    let store: Arc<dyn Store> = Arc::new(Memory::default());
+    load(store.clone(), &[call(1, 0)]);
+    let key = store.list(INVOCATIONS).unwrap().remove(0).key;
+    let mut damaged = store.get(&key).unwrap().unwrap().bytes.to_vec();
+    damaged[10] ^= 1;
+    store.overwrite(&key, damaged.into()).unwrap();
+    let met_damage = |at| commit(store.clone(), &[call(2, at)], Purpose::Deliver).unwrap().damaged.len();
+    assert_eq!([met_damage(500), met_damage(3600)], [1, 0]);
+}
+
+#[test]
+fn of_two_stored_copies_the_later_is_removed() {
+    let [store, other]: [Arc<dyn Store>; 2] = [(); 2].map(|()| Arc::new(Memory::default()) as _);
+    load(store.clone(), &[call(1, -1)]);
+    load(other.clone(), &[call(1, 0), call(2, 0)]);
+    let key = other.list(INVOCATIONS).unwrap().remove(0).key;
+    store.overwrite(&key, other.get(&key).unwrap().unwrap().bytes).unwrap();
+
+    load(store.clone(), &[call(1, 0)]);
+    let times: Vec<_> = stored(store, TimeRange::default()).unwrap().iter().map(|row| row.started_at).collect();
+    assert_eq!(times, [call(1, -1).started_at, call(2, 0).started_at]);
 }
 
 #[test]
