@@ -50,6 +50,58 @@ def test_the_calling_region_sets_the_price(here):
     )
 
 
+def test_a_cost_is_assumed_only_if_it_takes_a_rate_that_no_list_gives_for_the_region(here):
+    here.write(
+        "bedrock-prices.csv",
+        "# seismo price table; format 1; as of 2026-11-01\n"
+        "model,routing,regions,tier,from,input,output,cache_read,cache_write,cache_write_1h,long_above,"
+        "long_input,long_output,long_cache_read,long_cache_write,long_cache_write_1h,units\n"
+        "acme.a,regional,*,standard,,1,5,0.1,1.25,2,200000,2,7.5,0.2,2.5,4,\n"
+        "acme.a,regional,*,flex,,0.5,2.5,,,,,,,,,,\n"
+        "acme.a,regional,eu-west-2,standard,,2,10,,2.5,,,,,,,,\n",
+    )
+    here.settings("prices: {overrides: [{model: acme.a, region: sa-east-1, input: 3}]}")
+
+    def call(name, region, tokens, **body):
+        return record(name, converse(**body), model="acme.a", region=region, tokens=tokens)
+
+    def written(ttl):
+        return {"usage": {"cacheDetails": [{"ttl": ttl, "inputTokens": 1000}]}}
+
+    flex = {"serviceTier": {"type": "flex"}}
+    trace = {"guardrail": {"inputAssessment": {"g": {"invocationMetrics": {"usage": {"topicPolicyUnits": 2}}}}}}
+    rows = check(
+        here,
+        (call("plain", "eu-west-2", (1000, 100)), "0.003"),
+        (call("listed write", "eu-west-2", (0, 0, 0, 1000), **written("5m")), "0.0025"),
+        (call("read", "eu-west-2", (0, 0, 1000)), "0.0002", "assumed"),
+        (call("hourly write", "eu-west-2", (0, 0, 0, 1000), **written("1h")), "0.004", "assumed"),
+        (call("long", "eu-west-2", MILLION), "4", "assumed"),
+        (call("long and listed", "us-east-1", MILLION), "2"),
+        (call("tier", "us-east-1", (1000, 0), **flex), "0.0005"),
+        (call("tier's read", "us-east-1", (0, 0, 1000), **flex), "0.00005", "assumed"),
+        (call("overridden", "sa-east-1", (1000, 0)), "0.003"),
+        (call("partly overridden", "sa-east-1", (1000, 100)), "0.0035", "assumed"),
+        (call("guardrail", "eu-west-2", (1000, 0), trace=trace), "0.0023", "assumed"),
+    )
+    assert "eu-west-2" in rows["read"]["cost_note"]
+    assert "from elsewhere" in here.seismo("prices", "show", "acme.a", "--region", "eu-west-2").stdout
+    assert "from elsewhere" not in here.seismo("prices", "show", "acme.a").stdout
+
+
+def test_the_shipped_table_marks_cache_rates_that_it_works_out(here):
+    def read(name, model, region, **body):
+        return record(name, converse(**body), model=model, region=region, tokens=(0, 0, 10**6))
+
+    check(
+        here,
+        (read("listed", NOVA, "us-east-1"), "0.2"),
+        (read("optimised", NOVA, "us-east-1", performanceConfig={"latency": "optimized"}), "0.25", "assumed"),
+        (read("own input rate", "global.amazon.nova-2-lite-v1:0", "ap-southeast-2"), "0.08", "assumed"),
+        (read("of the geography", "eu.anthropic.claude-sonnet-4-6", "eu-west-1"), "0.33"),
+    )
+
+
 def test_the_tier_that_was_served(here):
     def call(name, model=NOVA, request=None, **body):
         return record(name, converse(**body), model=model, tokens=MILLION, request=request)
@@ -240,7 +292,7 @@ def test_import_corrects_the_list_and_keeps_history(here):
         here,
         (record("bare", model="anthropic.claude-next", tokens=MILLION, at=on("2025-01-01")), "1.1"),
         (record("global", model="global.anthropic.claude-next", tokens=MILLION), "1"),
-        (record("filled", model="eu.anthropic.claude-next", region="eu-west-2", tokens=(0, 0, 10**6)), "0.2"),
+        (record("filled", model="eu.anthropic.claude-next", region="eu-west-2", tokens=(0, 0, 10**6)), "0.2", "assumed"),
         (record("old", model="deepseek.v3.2", tokens=MILLION, at=on("2026-11-01")), "0.62"),
         (record("new", model="deepseek.v3.2", tokens=MILLION), "0.5"),
         (record("same rate", model="deepseek.v3.2", region="us-west-2", tokens=MILLION), "0.5"),

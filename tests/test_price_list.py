@@ -83,6 +83,7 @@ def test_rates_are_taken_by_region_routing_tier_and_kind(here, layout):
         record("before the change", at=old, tokens=MILLION),
         record("after it", tokens=MILLION),
         record("another region", region="eu-west-1", tokens=MILLION),
+        record("a rate that the list lacks", tokens=(0, 0, 10**6)),
     ) == {
         "a stand-in is corrected": (1, "priced"),
         "its tiers follow": (0.5, "assumed"),
@@ -91,11 +92,17 @@ def test_rates_are_taken_by_region_routing_tier_and_kind(here, layout):
         "before the change": (3, "priced"),
         "after it": (2, "priced"),
         "another region": (3, "priced"),
+        "a rate that the list lacks": (0.2, "assumed"),
     }
     rates = here.json("prices", "show", SONNET, "--date", "2026-11-03")["per_million_tokens"]
     assert pick(rates, "output", "cache_read", "cache_write_1h") == (15, 0.2, 4.5)
     batch = here.json("prices", "show", SONNET, "--date", "2026-11-03", "--tier", "batch")
     assert batch["per_million_tokens"]["input"] == 1.2
+
+
+def test_a_list_that_confirms_a_price_keeps_its_other_rates(here):
+    assert imported(here, [marketplace("Claude Sonnet 4.6", "InputTokenCount_Global", "3")])["models_changed"] == []
+    assert costs(here, record("read", tokens=(0, 0, 10**6))) == {"read": (0.3, "priced")}
 
 
 def test_what_cannot_be_taken_is_named_and_the_rest_is_kept(here):

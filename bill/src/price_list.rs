@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use seismo_attribution::prices::{
-    ImportError, Imported, Listing, Offer, PriceTable, Rates, STANDARD, Scope, parse_rate,
+    Band, ImportError, Imported, Listing, Offer, Price, PriceTable, Rates, STANDARD, Scope, parse_rate,
 };
 use seismo_model::TokenKind;
 use serde::Deserialize;
@@ -121,7 +121,8 @@ impl OfferFile {
                 left_out.insert(format!("{model} has two rates for one kind of token in {}", offer.region));
                 continue;
             };
-            let price = table.completed(&model, &offer, day, &rates, &long_rates);
+            let long = table.long_above(&model, &offer, day).map(|above| Band { above, rates: long_rates });
+            let price = Price { rates, long, ..Price::default() };
             if price.long.is_none() && long_rates != Rates::default() && long_rates != rates {
                 left_out.insert(format!(
                     "{model} has long-context rates, and the price table has no long_above for it"

@@ -232,7 +232,9 @@ impl<'a> DayCommit<'a> {
         for day in neighbours_of(self.day) {
             let loaded = loaded_in(day)?;
             if !loaded.is_empty() {
-                files.extend(self.tables.day_files(day)?.into_iter().filter(|file| loaded.contains(&file.key)));
+                files.extend(
+                    self.tables.day_files(day)?.into_iter().filter(|file| loaded.contains(&file.key)),
+                );
             }
         }
         Ok(files)

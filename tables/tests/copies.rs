@@ -127,7 +127,8 @@ fn of_two_stored_copies_the_later_is_removed() {
     store.overwrite(&key, other.get(&key).unwrap().unwrap().bytes).unwrap();
 
     load(store.clone(), &[call(1, 0)]);
-    let times: Vec<_> = stored(store, TimeRange::default()).unwrap().iter().map(|row| row.started_at).collect();
+    let times: Vec<_> =
+        stored(store, TimeRange::default()).unwrap().iter().map(|row| row.started_at).collect();
     assert_eq!(times, [call(1, -1).started_at, call(2, 0).started_at]);
 }
 

@@ -1,11 +1,10 @@
 //! The arithmetic of one call's bill. An error is the reason why it cannot be known.
 
-use std::borrow::Cow;
-
 use rust_decimal::Decimal;
 use seismo_model::{Outcome, Row, units};
 
 use super::note::{Lack, Note};
+use super::quote::Quote;
 use super::table::{Price, TOKEN_KINDS};
 
 const DOCUMENTS_IN_A_QUERY: u64 = 100;
@@ -33,10 +32,13 @@ pub fn model_charge(row: &Row, price: &Price, assumed: &mut Assumptions) -> Resu
 /// For the tools that a model runs itself, on top of its tokens.
 pub fn tool_charge<'a>(
     row: &Row,
-    price: impl FnOnce() -> Result<Cow<'a, Price>, Note>,
+    quote: impl FnOnce() -> Result<Quote<'a>, Note>,
+    assumed: &mut Assumptions,
 ) -> Result<Decimal, Note> {
     match row.billing_units.get(units::WEB_GROUNDING) {
-        Some(requests) => Ok(Decimal::from(*requests) * unit_rate(&*price()?, units::WEB_GROUNDING)?),
+        Some(requests) => quote()?.charge(assumed, |price, _| {
+            Ok(Decimal::from(*requests) * unit_rate(price, units::WEB_GROUNDING)?)
+        }),
         None => Ok(Decimal::ZERO),
     }
 }
@@ -159,22 +161,24 @@ fn image_rate(row: &Row, price: &Price, assumed: &mut Assumptions) -> Result<Dec
 /// `None` if the log lists no guardrail units, unless the project has a rate for each call without them.
 pub fn guardrail_charge<'a>(
     row: &Row,
-    price: impl FnOnce() -> Result<Cow<'a, Price>, Note>,
+    quote: impl FnOnce() -> Result<Quote<'a>, Note>,
+    assumed: &mut Assumptions,
 ) -> Result<Option<Decimal>, Note> {
-    let mut used =
-        row.billing_units.iter().filter(|(name, _)| name.ends_with(units::GUARDRAIL_SUFFIX)).peekable();
-    if used.peek().is_none() {
+    let used = || row.billing_units.iter().filter(|(name, _)| name.ends_with(units::GUARDRAIL_SUFFIX));
+    if used().next().is_none() {
         let is_untraced = row.billing_units.contains_key(units::GUARDRAIL_UNTRACED);
         return Ok(is_untraced
-            .then(price)
-            .and_then(|price| price.ok()?.units.get(units::GUARDRAIL_UNTRACED).copied()));
+            .then(quote)
+            .and_then(|quote| quote.ok()?.price.units.get(units::GUARDRAIL_UNTRACED).copied()));
     }
-    let price = price()?;
-    let charges = used.filter(|(_, count)| **count > 0).map(|(name, count)| {
-        let rate = price.units.get(name).ok_or_else(|| {
-            Lack::Rate.noted(format!("the price table has no rate for the guardrail's {name}"))
-        })?;
-        Ok(Decimal::from(*count).saturating_mul(*rate))
-    });
-    charges.sum::<Result<Decimal, Note>>().map(Some)
+    let amount_at = |price: &Price, _: &mut Assumptions| {
+        let charges = used().filter(|(_, count)| **count > 0).map(|(name, count)| {
+            let rate = price.units.get(name).ok_or_else(|| {
+                Lack::Rate.noted(format!("the price table has no rate for the guardrail's {name}"))
+            })?;
+            Ok(Decimal::from(*count).saturating_mul(*rate))
+        });
+        charges.sum()
+    };
+    quote()?.charge(assumed, amount_at).map(Some)
 }

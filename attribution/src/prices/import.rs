@@ -1,13 +1,11 @@
 //! Lays a price list's rates over the table. A changed price holds from a day on, and older ones are kept.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 
 use super::table::{
-    BATCH, Band, DatedPrices, Offer, Offers, Price, PriceTable, Rates, STANDARD, Scope, in_force, nearest,
-    overlay,
+    ANY_REGION, DatedPrices, Offer, Offers, Price, PriceTable, Rates, STANDARD, Scope, in_force, nearest,
 };
 
 #[derive(Debug, Default, serde::Serialize)]
@@ -49,68 +47,65 @@ impl PriceTable {
         self.merge(changes);
     }
 
-    /// A whole price from the rates that a list gives one by one. Those that it lacks are scaled from the
-    /// price that the table has. Without a band there, nothing says where `long_rates` begin, so they are dropped.
-    pub fn completed(
-        &self,
-        model: &str,
-        offer: &Offer,
-        day: Date,
-        rates: &Rates,
-        long_rates: &Rates,
-    ) -> Price {
-        let known = |scope, tier: &str| {
-            self.find(model, scope, &offer.region, tier, day).ok().map(|found| found.price)
+    /// Where an offer's long-context rates begin, which AWS's list does not say.
+    pub fn long_above(&self, model: &str, offer: &Offer, day: Date) -> Option<i64> {
+        let above = |scope| {
+            Some(self.find(model, scope, &offer.region, STANDARD, day).ok()?.price.long.as_ref()?.above)
         };
-        let known = known(offer.scope, &offer.tier).or_else(|| {
-            let standard = known(offer.scope, STANDARD).or_else(|| known(Scope::Regional, STANDARD))?;
-            Some(if offer.tier == BATCH { Cow::Owned(standard.halved()) } else { standard })
-        });
-        let mut price = known.map(|known| known.scaled(&known.rates, rates)).unwrap_or_default();
-        if offer.tier == BATCH {
-            // A batch job cannot use the cache.
-            price.rates[2..].fill(None);
-            price.long.iter_mut().for_each(|band| band.rates[2..].fill(None));
-        }
-        overlay(&mut price.rates, rates);
-        if let Some(Band { rates, .. }) = &mut price.long {
-            overlay(rates, long_rates);
-        }
-        price
+        above(offer.scope).or_else(|| above(Scope::Regional))
     }
 }
 
 /// The histories of the listed offers, with their new prices.
 fn updated(known: &Offers, listed: BTreeMap<Offer, Price>, day: Date) -> Offers {
-    // A region's first rate of its own corrects one that only stood in, and so holds for older calls too.
-    let past = |offer: &Offer| {
-        let (found, history) = nearest(known, offer.scope, &offer.region, &offer.tier)?;
-        let is_same = in_force(history, day).map(|(_, price)| price) == listed.get(offer);
-        (found.is_listed_for(&offer.region) || is_same).then_some(history)
-    };
-    let current =
-        |offer: &Offer| past(offer).and_then(|history| in_force(history, day)).map(|(_, price)| price);
+    let past = |offer: &Offer| past_of(offer, &listed[offer], known, day);
+    let current = |past: &DatedPrices| in_force(past, day).map(|(_, price)| price.clone());
     // Even a tier that keeps its price is then recorded, or it would be taken to have moved with the standard one.
     let has_new_standard = |offer: &Offer| {
         let standard = Offer { tier: STANDARD.into(), ..offer.clone() };
         listed
             .get(&standard)
-            .zip(current(&standard))
-            .is_some_and(|(new, old)| new.rates[..2] != old.rates[..2])
+            .is_some_and(|new| current(&past(&standard)).is_some_and(|old| !confirms(new, &old)))
     };
     let history = |(offer, price): (&Offer, &Price)| {
-        let (mut history, mut price): (DatedPrices, _) =
-            (past(offer).cloned().unwrap_or_default(), price.clone());
-        let current = current(offer);
+        let (mut history, mut price) = (past(offer), price.clone());
+        let current = current(&history);
+        // A list that confirms a price may leave out some of its rates.
+        if let Some(old) = current.clone().filter(|old| confirms(&price, old)) {
+            price = Price { long: old.long.filter(|_| price.long.is_some()), ..old }.overlaid(&price);
+        }
+        price.long.take_if(|band| band.rates == Rates::default());
+        price.keep_units_of(current.as_ref());
         // A list may have one price for an image, where AWS charges by size and quality.
         let knows_sizes =
-            current.is_some_and(|price| price.units.keys().any(|unit| unit.starts_with("image_")));
-        price.keep_units_of(current);
-        if (current != Some(&price) || has_new_standard(offer)) && !knows_sizes {
+            current.iter().flat_map(|price| price.units.keys()).any(|unit| unit.starts_with("image_"));
+        if (current.as_ref() != Some(&price) || has_new_standard(offer)) && !knows_sizes {
             let is_dated = current.is_some() || has_new_standard(offer);
             history.insert(is_dated.then_some(day), price.into());
         }
         (offer.clone(), history)
     };
     listed.iter().map(history).collect()
+}
+
+fn confirms(new: &Price, old: &Price) -> bool {
+    new.base().iter().zip(old.base()).all(|(new, old)| new.is_none() || new == old)
+}
+
+/// A region's first rate of its own corrects one that only stood in, and so has no past, unless it confirms that one.
+fn past_of(offer: &Offer, listed: &Price, known: &Offers, day: Date) -> DatedPrices {
+    let Some((found, history)) = nearest(known, offer.scope, &offer.region, &offer.tier) else {
+        return DatedPrices::new();
+    };
+    let is_confirmed = in_force(history, day).is_some_and(|(_, old)| confirms(listed, old));
+    // A geography's price, and the global one, are listed for all their regions. The main price is only the US's.
+    let covers_it = found.region != ANY_REGION || found.scope == Scope::Global;
+    if found.is_listed_for(&offer.region) || (is_confirmed && covers_it) {
+        return history.clone();
+    }
+    let base = |price: &Price| Price {
+        rates: [price.rates[0], price.rates[1], None, None, None],
+        ..Price::default()
+    };
+    history.iter().filter(|_| is_confirmed).map(|(from, price)| (*from, base(price).into())).collect()
 }

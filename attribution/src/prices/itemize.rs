@@ -1,6 +1,5 @@
 //! Splits a stored call's charge by kind of token, at today's rates before discounts.
 
-use std::borrow::Cow;
 use std::hash::Hash;
 
 use rust_decimal::Decimal;
@@ -127,15 +126,13 @@ impl Pricer {
         let scope = Scope::from(routing);
         let names = [logged, row.model.as_deref().unwrap_or(logged)];
         let region = row.region.as_deref().unwrap_or(DEFAULT_REGION);
-        let lookup = |tier: &str| {
-            self.lookup(&names, scope, region, tier, day_of(row.started_at), &mut Vec::new()).ok()
-        };
+        let lookup = |tier: &str| self.lookup(&names, scope, region, tier, day_of(row.started_at)).ok();
         let mut price = lookup(&tier);
         if price.is_none() && row.billing_units.contains_key(units::TIER_UNCONFIRMED) {
             tier = STANDARD.to_owned();
             price = lookup(&tier);
         }
-        Tariff { price: price.map(Cow::into_owned), scope, tier, is_capacity }
+        Tariff { price: price.map(|quote| quote.price.into_owned()), scope, tier, is_capacity }
     }
 
     /// The guardrail's part of `list_cost_usd`. Only its part of `cost_usd` is stored.

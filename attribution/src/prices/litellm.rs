@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::csv_format::parse_rate;
 use super::import::{Imported, Listing};
-use super::table::{ANY_REGION, Band, GUARDRAILS, LATENCY_OPTIMIZED, Offer, Price, Rates, STANDARD, Scope};
+use super::table::{ANY_REGION, Band, GUARDRAILS, Offer, Price, Rates, STANDARD, Scope};
 
 /// In the order of `TOKEN_KINDS`.
 const RATE_FIELDS: [&str; 5] = [
@@ -24,8 +24,6 @@ const UNIT_FIELDS: [(&str, &str); 3] = [
     ("input_cost_per_image", "input_image"),
     ("input_cost_per_query", "query"),
 ];
-/// The list has no rates for latency-optimised inference, which costs a quarter more on these models.
-const LATENCY_MODELS: [&str; 3] = ["amazon.nova-pro-v1", "anthropic.claude-3-5-haiku-", "meta.llama3-1-"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
@@ -78,13 +76,9 @@ pub fn read_litellm(list: &str, report: &mut Imported) -> Result<BTreeMap<String
     if listed.is_empty() {
         return Err(ImportError::NoBedrockModels);
     }
-    let listing = |(model, (mut places, end_of_life)): (String, (Places, Option<Date>))| {
-        fill_gaps(&mut places);
+    let listing = |(model, (places, end_of_life)): (String, (Places, Option<Date>))| {
         let mut prices = BTreeMap::new();
-        for ((scope, region), (_, mut tiers)) in places {
-            if region == ANY_REGION && LATENCY_MODELS.iter().any(|family| model.starts_with(family)) {
-                add_latency_tier(&mut tiers);
-            }
+        for ((scope, region), (_, tiers)) in places {
             prices.extend(
                 tiers.into_iter().map(|(tier, price)| (Offer { scope, region: region.clone(), tier }, price)),
             );
@@ -202,43 +196,4 @@ fn tiers(entry: &Map<String, Value>) -> Option<Tiers> {
         }
     }
     Some(tiers)
-}
-
-/// The list leaves rates out at random: a cache rate in one region, a whole band in another. The
-/// dimensions multiply, so a missing rate follows from the model's main price. A whole tier that is missing stays so, since
-/// a rate that is worked out for it must be marked as assumed.
-fn fill_gaps(places: &mut Places) {
-    let main = [Scope::Regional, Scope::Global]
-        .into_iter()
-        .find_map(|scope| places.get(&(scope, ANY_REGION.into())));
-    let Some((_, main)) = main.cloned() else { return };
-    let Some(main_standard) = main.get(STANDARD) else { return };
-    for (_, tiers) in places.values_mut() {
-        let Some(standard) = tiers.get(STANDARD).cloned() else { continue };
-        for (tier, model_price) in &main {
-            let Some(price) = tiers.get_mut(tier) else { continue };
-            fill(&mut price.rates, &model_price.rates, &standard.rates, &main_standard.rates);
-            let own = price.rates;
-            fill(&mut price.rates, &main_standard.rates, &own, &main_standard.rates);
-            if let Some(band) = &main_standard.long {
-                let long = price.long.get_or_insert(Band { above: band.above, rates: Rates::default() });
-                fill(&mut long.rates, &band.rates, &price.rates, &main_standard.rates);
-            }
-        }
-    }
-}
-
-/// Sets each missing rate to the `pattern`'s, scaled as `here` is to `there`. Cache rates scale as input does.
-fn fill(rates: &mut Rates, pattern: &Rates, here: &Rates, there: &Rates) {
-    for (kind, rate) in rates.iter_mut().enumerate().filter(|(_, rate)| rate.is_none()) {
-        let anchor = usize::from(kind == 1);
-        let scaled = || (pattern[kind]? * here[anchor]?).checked_div(there[anchor]?);
-        *rate = scaled().map(|rate| rate.round_dp(9).normalize());
-    }
-}
-
-fn add_latency_tier(tiers: &mut Tiers) {
-    let Some(standard) = tiers.get(STANDARD) else { return };
-    let rates = standard.rates.map(|rate| Some((rate? * Decimal::new(125, 2)).normalize()));
-    tiers.entry(LATENCY_OPTIMIZED.into()).or_insert(Price { rates, ..Price::default() });
 }

@@ -7,6 +7,7 @@ mod itemize;
 mod litellm;
 mod note;
 mod pricer;
+mod quote;
 mod refusal;
 mod table;
 
@@ -16,6 +17,7 @@ pub use itemize::{Itemized, Tariff};
 pub use litellm::{ImportError, profile_regions, read_litellm};
 pub use note::{Lack, Note};
 pub use pricer::{Discount, Override, Pricer, Terms};
+pub use quote::Quote;
 pub use table::{
     BATCH, Band, Found, GUARDRAILS, Offer, Price, PriceTable, Rates, STANDARD, Scope, TOKEN_KINDS,
 };

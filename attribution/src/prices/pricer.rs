@@ -11,11 +11,9 @@ use wildmatch::WildMatch;
 
 use super::charge::{self, Assumptions};
 use super::note::{Lack, Note};
+use super::quote::Quote;
 use super::refusal::EarlyRefusal;
-use super::table::{
-    BATCH, Band, GUARDRAILS, LATENCY_OPTIMIZED, Price, PriceTable, Rates, STANDARD, Scope, TOOLS, covers,
-    overlay,
-};
+use super::table::{BATCH, GUARDRAILS, LATENCY_OPTIMIZED, Price, PriceTable, STANDARD, Scope, TOOLS, covers};
 
 /// Stands in for a record that names no region.
 pub(super) const DEFAULT_REGION: &str = "us-east-1";
@@ -107,9 +105,8 @@ impl Pricer {
         let billed = self.resolve(row, resolved);
         let (day, region) = (day_of(row.started_at), row.region.as_deref().unwrap_or(DEFAULT_REGION));
         let mut assumed = Assumptions::new();
-        let guardrail = charge::guardrail_charge(row, || {
-            self.lookup(&[GUARDRAILS], Scope::Regional, region, STANDARD, day, &mut Vec::new())
-        });
+        let quote_for = |name| self.lookup(&[name], Scope::Regional, region, STANDARD, day);
+        let guardrail = charge::guardrail_charge(row, || quote_for(GUARDRAILS), &mut assumed);
         let refusal = EarlyRefusal::of(row, billed.model);
         if refusal == Some(EarlyRefusal::Disputed) {
             assumed.push(
@@ -121,15 +118,11 @@ impl Pricer {
         let model = if charge::never_reached_model(row) || refusal == Some(EarlyRefusal::Free) {
             Ok((Decimal::ZERO, Some(Decimal::ZERO)))
         } else {
-            let price = self.model_price(row, &billed, region, day, &mut assumed);
-            price.and_then(|price| {
-                let tools = charge::tool_charge(row, || {
-                    self.lookup(&[TOOLS], Scope::Regional, region, STANDARD, day, &mut Vec::new())
-                })?;
-                Ok((
-                    charge::model_charge(row, &price, &mut assumed)? + tools,
-                    charge::cache_savings(row, &price),
-                ))
+            self.model_quote(row, &billed, region, day, &mut assumed).and_then(|quote| {
+                let tools = charge::tool_charge(row, || quote_for(TOOLS), &mut assumed)?;
+                let model =
+                    quote.charge(&mut assumed, |price, assumed| charge::model_charge(row, price, assumed))?;
+                Ok((model + tools, charge::cache_savings(row, &quote.price)))
             })
         };
         let discounted = |amount: Decimal, model: &str| match self.discount(model, day) {
@@ -211,14 +204,14 @@ impl Pricer {
         }
     }
 
-    fn model_price(
+    fn model_quote(
         &self,
         row: &Row,
         billed: &Billed,
         region: &str,
         day: Date,
         assumed: &mut Assumptions,
-    ) -> Result<Cow<'_, Price>, Note> {
+    ) -> Result<Quote<'_>, Note> {
         let tier = &*tier_of(row);
         let logged = row.model_id.as_deref().unwrap_or_default();
         let names = [logged, billed.model.filter(|_| billed.obstacle.is_none()).unwrap_or(logged)];
@@ -229,10 +222,10 @@ impl Pricer {
                 .is_none()
                 .then(|| Lack::Other.noted(format!("the rate of {region}, as the log names no region"))),
         );
-        let mut price = self.lookup(&names, scope, region, tier, day, assumed);
+        let mut price = self.lookup(&names, scope, region, tier, day);
         // A tier that the model does not offer cannot have been served.
         if price.is_err() && row.billing_units.contains_key(units::TIER_UNCONFIRMED) {
-            price = self.lookup(&names, scope, region, STANDARD, day, assumed);
+            price = self.lookup(&names, scope, region, STANDARD, day);
         }
         price.map_err(|unlisted| match billed.obstacle {
             Some((lack, text)) => lack.noted(text),
@@ -251,44 +244,27 @@ impl Pricer {
         region: &str,
         tier: &str,
         day: Date,
-        assumed: &mut Vec<Note>,
-    ) -> Result<Cow<'_, Price>, Note> {
+    ) -> Result<Quote<'_>, Note> {
         let listed = self.table.find(names.last().unwrap_or(&""), scope, region, tier, day);
+        let half = || Ok(self.lookup(names, scope, region, STANDARD, day)?.changed(|price| price.halved()));
         // A batch job mostly costs half, and is taken to cost half of a project's own standard rate too.
-        let is_halved = tier == BATCH
-            && (listed.is_err() || self.override_for(names, scope, region, STANDARD, day).is_some());
-        let mut doubts = Vec::new();
-        let base = if is_halved {
-            doubts.extend(listed.is_err().then(|| {
-                Lack::Rate.noted(format!(
+        let base = match listed {
+            Err(_) if tier == BATCH => half().map(|half| {
+                half.doubted(Lack::Rate.noted(format!(
                     "half the standard rate, as the price table has no batch rate for {region}"
-                ))
-            }));
-            self.lookup(names, scope, region, STANDARD, day, &mut doubts)
-                .map(|price| Cow::Owned(price.halved()))
-        } else {
-            listed.map_err(|text| Lack::Rate.noted(text)).map(|found| {
-                doubts.extend(found.stands_in.then(|| {
-                    Lack::Rate.noted(format!(
-                        "a rate from elsewhere in the price table, which has no {tier} rate for {region}"
-                    ))
-                }));
-                found.price
-            })
+                )))
+            }),
+            Ok(_) if tier == BATCH && self.override_for(names, scope, region, STANDARD, day).is_some() => {
+                half()
+            }
+            Ok(found) => Ok(Quote::of(found, region, tier)),
+            Err(text) => Err(Lack::Rate.noted(text)),
         };
-        let Some(own) = self.override_for(names, scope, region, tier, day) else {
-            assumed.extend(doubts.into_iter().filter(|_| base.is_ok()));
-            return base;
-        };
-        let mut price = base.map(Cow::into_owned).unwrap_or_default();
-        overlay(&mut price.rates, &own.price.rates);
-        if let Some(band) = &own.price.long {
-            let long = price.long.get_or_insert(Band { above: band.above, rates: Rates::default() });
-            long.above = band.above;
-            overlay(&mut long.rates, &band.rates);
+        match (base, self.override_for(names, scope, region, tier, day)) {
+            (base, None) => base,
+            (Ok(base), Some(own)) => Ok(base.changed(|price| price.overlaid(&own.price))),
+            (Err(_), Some(own)) => Ok(Quote::stated(own.price.clone())),
         }
-        price.units.extend(own.price.units.clone());
-        Ok(Cow::Owned(price))
     }
 
     pub fn override_for(

@@ -41,6 +41,36 @@ pub struct Price {
 }
 
 impl Price {
+    /// The rates for input and output, which the others follow.
+    pub(super) fn base(&self) -> &[Option<Decimal>] {
+        &self.rates[..2]
+    }
+
+    fn lacks_a_rate_of(&self, other: &Self) -> bool {
+        let lacks = |own: &Rates, others: &Rates| {
+            own.iter().zip(others).any(|(own, other)| own.is_none() && other.is_some())
+        };
+        let own_long = self.long.as_ref().map(|band| band.rates).unwrap_or_default();
+        lacks(&self.rates, &other.rates)
+            || other.long.as_ref().is_some_and(|band| lacks(&own_long, &band.rates))
+            || other.units.keys().any(|unit| !self.units.contains_key(unit))
+    }
+
+    /// With every rate of `own` in place of its own.
+    pub(super) fn overlaid(mut self, own: &Self) -> Self {
+        let overlay = |rates: &mut Rates, own: &Rates| {
+            rates.iter_mut().zip(own).for_each(|(rate, own)| *rate = own.or(*rate));
+        };
+        overlay(&mut self.rates, &own.rates);
+        if let Some(band) = &own.long {
+            let long = self.long.get_or_insert(Band { above: band.above, rates: Rates::default() });
+            long.above = band.above;
+            overlay(&mut long.rates, &band.rates);
+        }
+        self.units.extend(own.units.clone());
+        self
+    }
+
     /// LiteLLM's list, and a table that was imported from it, lack some units that AWS bills.
     pub(super) fn keep_units_of(&mut self, earlier: Option<&Self>) {
         for (unit, rate) in earlier.into_iter().flat_map(|price| &price.units) {
@@ -59,7 +89,7 @@ impl Price {
     }
 
     /// With its token rates changed as `to` differs from `from`. Cache rates follow input.
-    pub(super) fn scaled(&self, from: &Rates, to: &Rates) -> Self {
+    fn scaled(&self, from: &Rates, to: &Rates) -> Self {
         let scale = |rates: &Rates| -> Rates {
             std::array::from_fn(|kind| {
                 let anchor = usize::from(kind == 1);
@@ -121,8 +151,8 @@ pub struct Found<'a> {
     pub offer: &'a Offer,
     pub from: Option<Date>,
     pub price: Cow<'a, Price>,
-    /// No list gives this price for the region. It is another region's, or is worked out from one.
-    pub stands_in: bool,
+    /// The part of `price` that a list gives for the region. `None` if all of it is another region's, or is worked out from one.
+    pub listed: Option<&'a Price>,
 }
 
 impl PriceTable {
@@ -136,10 +166,10 @@ impl PriceTable {
         self.ends_of_life.extend(other.ends_of_life);
         for (model, offers) in other.models {
             let known = self.models.entry(model).or_default();
-            // A region that has had just the prices of a pattern which covers it goes on having them.
+            // A region that has had just the prices of a pattern which covers it is assumed to change with it.
             let leader = |(offer, history): (&Offer, &DatedPrices)| {
                 let (pattern, _) = nearest(&offers, offer.scope, &offer.region, &offer.tier)?;
-                (known.get(pattern) == Some(history)).then(|| (offer.clone(), pattern.clone()))
+                has_same_bases(known.get(pattern)?, history).then(|| (offer.clone(), pattern.clone()))
             };
             let unnamed = known.iter().filter(|(offer, _)| !offers.contains_key(offer));
             let followers: Vec<_> = unnamed.filter_map(leader).collect();
@@ -151,7 +181,9 @@ impl PriceTable {
                 }
             }
             for (offer, pattern) in followers {
-                known.insert(offer, known[&pattern].clone());
+                if !has_same_bases(&known[&offer], &known[&pattern]) {
+                    known.remove(&offer);
+                }
             }
         }
     }
@@ -203,15 +235,29 @@ impl PriceTable {
                 None => format!("{model} has no {} rate in {region}", <&str>::from(scope)),
             });
         };
-        let mut found =
-            Found { offer, from, price: Cow::Borrowed(price), stands_in: !offer.is_listed_for(region) };
+        let listed = offer.is_listed_for(region).then_some(price);
+        let mut found = Found { offer, from, price: Cow::Borrowed(price), listed };
         // A tier moves with the standard rate, where that has since changed, or is the region's own.
         if tier != STANDARD
             && let Some((_, _, here)) = standard
             && let Some((_, _, there)) = priced(&offer.region, STANDARD, from.unwrap_or(Date::MIN))
-            && here.rates[..2] != there.rates[..2]
+            && here.base() != there.base()
         {
-            (found.price, found.stands_in) = (Cow::Owned(price.scaled(&there.rates, &here.rates)), true);
+            (found.price, found.listed) = (Cow::Owned(price.scaled(&there.rates, &here.rates)), None);
+        }
+        // Lists leave out a cache rate in one region, and a whole band in another. The dimensions multiply, so those follow
+        // from the region's standard price, or else from the model's main ones.
+        let main = |scope| Some(in_force(nearest(offers, scope, ANY_REGION, STANDARD)?.1, day)?.1);
+        let others = [
+            standard.map(|(.., price)| price),
+            main(scope),
+            main(Scope::Regional).or_else(|| main(Scope::Global)),
+        ];
+        for fuller in others.into_iter().flatten() {
+            if found.price.lacks_a_rate_of(fuller) {
+                found.price =
+                    Cow::Owned(fuller.scaled(&fuller.rates, &found.price.rates).overlaid(&found.price));
+            }
         }
         Ok(found)
     }
@@ -250,8 +296,9 @@ pub(super) fn nearest<'a>(
     })
 }
 
-pub(super) fn overlay(rates: &mut Rates, own: &Rates) {
-    rates.iter_mut().zip(own).for_each(|(rate, own)| *rate = own.or(*rate));
+fn has_same_bases(one: &DatedPrices, other: &DatedPrices) -> bool {
+    one.keys().eq(other.keys())
+        && one.values().zip(other.values()).all(|(one, other)| one.base() == other.base())
 }
 
 pub(super) fn in_force(history: &DatedPrices, day: Date) -> Option<(&Option<Date>, &Price)> {

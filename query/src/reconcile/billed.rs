@@ -157,9 +157,7 @@ fn add_tokens(
 
 fn known_rate(subject: &Subject, sku: &Sku, day: Date, pricer: &Pricer) -> Option<Decimal> {
     let names = [subject.model.as_deref()?];
-    let price = pricer
-        .lookup(&names, sku.scope, subject.place.region.as_deref()?, STANDARD, day, &mut Vec::new())
-        .ok()?;
+    let price = pricer.lookup(&names, sku.scope, subject.place.region.as_deref()?, STANDARD, day).ok()?.price;
     price.rates[sku.kind as usize].filter(|rate| !rate.is_zero())
 }
 

@@ -65,8 +65,8 @@ impl BilledRates {
 
 impl Offer {
     fn price(&self, day: Date, pricer: &Pricer) -> Option<Price> {
-        let found = pricer.lookup(&[&self.model], self.scope, &self.region, &self.tier, day, &mut Vec::new());
-        found.ok().map(|price| price.into_owned())
+        let found = pricer.lookup(&[&self.model], self.scope, &self.region, &self.tier, day);
+        found.ok().map(|quote| quote.price.into_owned())
     }
 
     /// A new step begins where the bill contradicts a rate that it showed earlier.

@@ -103,8 +103,7 @@ fn show(args: &ShowArgs, context: &mut Context) -> Result<Status> {
     let region = args.region.as_deref().or(arn_region).unwrap_or(main_region(prefix)).to_lowercase();
     let (tier, day) = (args.tier.to_lowercase(), args.date.unwrap_or(day_of(context.clock.now())));
 
-    let mut assumed = Vec::new();
-    let price = pricer.lookup(&[asked, model], routing.into(), &region, &tier, day, &mut assumed).map_err(
+    let found = pricer.lookup(&[asked, model], routing.into(), &region, &tier, day).map_err(
         |Note { text: lack, .. }| {
             usage(match pricer.table().has_model(model) {
                 true => lack,
@@ -115,7 +114,8 @@ fn show(args: &ShowArgs, context: &mut Context) -> Result<Status> {
             })
         },
     )?;
-    let mut notes: Vec<String> = assumed.iter().map(|note| format!("This is {}.", note.text)).collect();
+    let price = &found.price;
+    let mut notes: Vec<String> = found.notes().iter().map(|note| format!("This is {}.", note.text)).collect();
     if pricer.override_for(&[asked, model], routing.into(), &region, &tier, day).is_some() {
         notes.push("An override in seismo.yaml replaces the rates that it names.".into());
     }
@@ -142,7 +142,7 @@ fn show(args: &ShowArgs, context: &mut Context) -> Result<Status> {
     if context.json {
         context.out.json(&quote)?;
     } else {
-        show_quote(&quote, &price, discount, &mut context.out);
+        show_quote(&quote, price, discount, &mut context.out);
     }
     Ok(Status::Done)
 }
@@ -201,7 +201,7 @@ fn provenance(
             changes.extend(from.map(|from| from.to_string()));
         } else if offer.tier != tier {
             tiers.extend(table.find(model, scope, region, &offer.tier, day).ok().map(|_| offer.tier.clone()));
-        } else if from == found.from && *price != *found.price {
+        } else if from == found.from && price.rates[..2] != found.price.rates[..2] {
             regions.insert(offer.region.clone());
         }
     }
