@@ -187,6 +187,7 @@ Resources:
           - {Status: Enabled, Prefix: invocations/, ExpirationInDays: !Ref TableRetentionDays}
           - {Status: Enabled, Prefix: grades/, ExpirationInDays: !Ref TableRetentionDays}
           - {Status: Enabled, Prefix: caller_hourly/, ExpirationInDays: !Ref TableRetentionDays}
+          - {Status: Enabled, Prefix: spend_rollup/, ExpirationInDays: !Ref TableRetentionDays}
           - {Status: Enabled, Prefix: awaited/, ExpirationInDays: 30}
           - {Status: Enabled, Prefix: rejected/, ExpirationInDays: 90}
           - {Status: Enabled, Prefix: athena-results/, ExpirationInDays: 7, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
@@ -565,6 +566,7 @@ Resources:
                   - !Sub ${DataBucket.Arn}/staging/*
                   - !Sub ${DataBucket.Arn}/invocations/*
                   - !Sub ${DataBucket.Arn}/caller_hourly/*
+                  - !Sub ${DataBucket.Arn}/spend_rollup/*
                   - !Sub ${DataBucket.Arn}/findings/*
                   - !Sub ${DataBucket.Arn}/grades/*
                   - !Sub ${DataBucket.Arn}/state/*
@@ -573,6 +575,7 @@ Resources:
                 Resource:
                   - !Sub ${DataBucket.Arn}/invocations/*
                   - !Sub ${DataBucket.Arn}/caller_hourly/*
+                  - !Sub ${DataBucket.Arn}/spend_rollup/*
                   - !Sub ${DataBucket.Arn}/findings/*
                   - !Sub ${DataBucket.Arn}/state/alarms.json
                   - !Sub ${DataBucket.Arn}/state/checkpoints/*
@@ -587,6 +590,7 @@ Resources:
                 Resource:
                   - !Sub ${DataBucket.Arn}/staging/*
                   - !Sub ${DataBucket.Arn}/caller_hourly/*
+                  - !Sub ${DataBucket.Arn}/spend_rollup/*
                   - !Sub ${DataBucket.Arn}/state/checkpoints/*
                   - !Sub ${DataBucket.Arn}/state/intents/*
                   - !Sub ${DataBucket.Arn}/state/rollup-due/*

@@ -1,5 +1,7 @@
 """`seismo spend`: each planted cause comes back to the cent, and every saving is one that the calls would give."""
 
+import os
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -39,6 +41,8 @@ def spend(here, records, *arguments):
     found = here.json("spend", "data", *arguments)
     difference = found["after_usd"] - found["before_usd"]
     assert sum(each["usd"] for each in found["changes"]) == pytest.approx(difference, abs=1e-9)
+    shutil.rmtree(here.root / "data/spend_rollup")
+    assert here.json("spend", "data", *arguments) == found, "the calls must give what their sums did"
     return found
 
 
@@ -258,3 +262,42 @@ def test_routing_and_waste(here):
         ("loop", "repeats"): 0.03,
     }
     assert "Each figure is a ceiling" in here.seismo("spend", "data").stdout
+
+
+def damage_in_place(file):
+    """As a failing disk would, so that no listing shows it."""
+    stat = file.stat()
+    with file.open("r+b") as opened:
+        opened.write(b"PAR1" + bytes(16))
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+def test_the_earlier_span_is_read_from_the_rollup_alone(here):
+    here.load(week("a", MONDAY) + week("a", NEXT_MONDAY, tokens=(3000, 100)))
+    found = here.json("spend", "data")
+    (file,) = here.root.glob("data/invocations/day=2026-11-04/*.parquet")
+    damage_in_place(file)
+    assert "damaged" in here.seismo("report", "data", status=1).stderr
+    assert here.json("spend", "data") == found
+
+
+@pytest.mark.parametrize("harm", ["damaged", "outdated", "missing"])
+def test_a_wrong_file_of_the_rollup_is_passed_over_and_then_rebuilt(here, harm):
+    here.load(week("a", MONDAY) + week("a", NEXT_MONDAY))
+    file = here.root / "data/spend_rollup/day=2026-11-10/hour-06.parquet"
+    outdated = file.read_bytes()
+    here.load(calls("late", NEXT_MONDAY + timedelta(hours=30), 3, 1))
+    sound, found = file.read_bytes(), here.json("spend", "data")
+    assert changes(found) == {("late", "new"): 0.0225}
+    file.unlink()
+    if harm != "missing":
+        file.write_bytes(outdated if harm == "outdated" else sound[:-20])
+    assert here.json("spend", "data") == found
+    here.run()
+    assert file.read_bytes() == sound
+
+
+def test_a_repeat_is_found_across_the_end_of_an_hour_and_of_a_day(here):
+    start = NEXT_MONDAY + timedelta(hours=23, minutes=58)
+    repeated = calls("retry", start, 2, 9, question="same") + calls("slow", start, 2, 10, question="other")
+    assert savings(here, repeated) == {("retry", "repeats"): 0.0075}

@@ -7,9 +7,9 @@ use bytes::Bytes;
 use lru::LruCache;
 use parking_lot::Mutex;
 use seismo_store::{Error, Expect, Listed, Object, Put, Store};
-use seismo_tables::{CALLER_HOURLY, FINDINGS, GRADES, INVOCATIONS, Tables};
+use seismo_tables::{CALLER_HOURLY, FINDINGS, GRADES, INVOCATIONS, SPEND_ROLLUP, Tables};
 
-const FOLDERS: [&str; 4] = [CALLER_HOURLY, FINDINGS, GRADES, INVOCATIONS];
+const FOLDERS: [&str; 5] = [CALLER_HOURLY, FINDINGS, GRADES, INVOCATIONS, SPEND_ROLLUP];
 const MAX_CACHED_BYTES: usize = 1 << 30;
 
 /// The files that were read last, by key.

@@ -29,7 +29,7 @@ pub use names::{nearest, same_key};
 pub use quota::{Quota, QuotaTerms};
 pub use row::{Column, MONEY_SCALE, Row, rough};
 pub use selection::{Condition, Operator, Selection};
-pub use time::{Clock, SystemClock, TimeRange, ago, day_of, minute_of};
+pub use time::{Clock, SystemClock, TimeRange, ago, day_of, hour_number, minute_of};
 pub use tokens::TokenKind;
 pub use totals::Totals;
 pub use value::{Kind, Value};

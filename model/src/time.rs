@@ -64,6 +64,11 @@ pub fn day_of(at: Timestamp) -> Date {
     TimeZone::UTC.to_datetime(at).date()
 }
 
+/// The hour that it is in, counted from 1970.
+pub fn hour_number(at: Timestamp) -> i64 {
+    at.as_millisecond().div_euclid(3_600_000)
+}
+
 /// The start of the minute that it is in.
 pub fn minute_of(at: Timestamp) -> Timestamp {
     Timestamp::from_second(at.as_second().div_euclid(60) * 60).unwrap_or(at)

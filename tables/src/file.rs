@@ -119,20 +119,42 @@ pub fn selected_batches(
     columns: Option<&[Column]>,
     rows: Option<RowSelection>,
 ) -> Result<impl Iterator<Item = Result<RecordBatch, Unreadable>> + use<>, Unreadable> {
-    let is_sound = checksum::footer_is_sound(&bytes) && checksum::data_is_sound(&bytes);
-    let builder = guarded(|| Ok(open(bytes, columns.is_some())?))?;
-    check(builder.metadata().file_metadata(), is_sound)?;
-    let names: Vec<&str> = builder.schema().fields().iter().map(|field| field.name().as_str()).collect();
-    let is_wanted = |name: &str| columns.is_none_or(|wanted| wanted.iter().any(|own| own.name() == name));
+    let builder = checked(bytes, columns.is_some())?;
     // Any other column may be newer than the file.
     for key in [Column::RequestId, Column::StartedAt] {
-        if columns.is_some_and(|wanted| wanted.contains(&key)) && !names.contains(&key.name()) {
+        if columns.is_some_and(|wanted| wanted.contains(&key))
+            && builder.schema().index_of(key.name()).is_err()
+        {
             return Err(Unreadable::Damaged(format!("it has no column {}", key.name())));
         }
     }
-    let wanted = (0..names.len()).filter(|index| is_wanted(names[*index]));
-    let projection = ProjectionMask::roots(builder.parquet_schema(), wanted);
+    let is_wanted = |name: &str| columns.is_none_or(|wanted| wanted.iter().any(|own| own.name() == name));
     let builder = rows.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection);
+    projected(builder, &is_wanted)
+}
+
+/// For a file whose columns are not only those of a call.
+pub fn named_batches(
+    bytes: Bytes,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<impl Iterator<Item = Result<RecordBatch, Unreadable>> + use<>, Unreadable> {
+    projected(checked(bytes, true)?, is_wanted)
+}
+
+fn checked(bytes: Bytes, as_views: bool) -> Result<ParquetRecordBatchReaderBuilder<Bytes>, Unreadable> {
+    let is_sound = checksum::footer_is_sound(&bytes) && checksum::data_is_sound(&bytes);
+    let builder = guarded(|| Ok(open(bytes, as_views)?))?;
+    check(builder.metadata().file_metadata(), is_sound)?;
+    Ok(builder)
+}
+
+fn projected(
+    builder: ParquetRecordBatchReaderBuilder<Bytes>,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<impl Iterator<Item = Result<RecordBatch, Unreadable>> + use<>, Unreadable> {
+    let fields = builder.schema().fields().iter().enumerate();
+    let wanted = fields.filter(|(_, field)| is_wanted(field.name())).map(|(index, _)| index);
+    let projection = ProjectionMask::roots(builder.parquet_schema(), wanted);
     let mut reader =
         guarded(|| Ok(builder.with_projection(projection).with_batch_size(BATCH_ROWS).build()?))?;
     Ok(std::iter::from_fn(move || guarded(|| Ok(reader.next().transpose()?)).transpose()))

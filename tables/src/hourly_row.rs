@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use rayon::prelude::*;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
-use seismo_model::{Column, Groups, Row, Totals, Traffic};
-use seismo_store::Listed;
+use seismo_model::{Column, Totals, Traffic};
 
 use crate::arrow::table_row;
-use crate::error::Error;
-use crate::manifest::Hours;
-use crate::tables::Tables;
+use crate::sums::Sums;
 
 /// Besides the hour.
 pub const HOURLY_GROUPS: &[Column] = &[
@@ -66,42 +64,16 @@ hourly_row! {
     passed: i64,
 }
 
-type Group = (Timestamp, Traffic, [Option<String>; 8]);
+type Group<'a> = (Traffic, &'a [Option<String>; 8]);
 
-impl Tables {
-    /// Sums these hours of the files.
-    pub(crate) fn roll_up(&self, sources: &[&Listed], hours: &Hours) -> Result<Vec<HourlyRow>, Error> {
-        let of_each = sources.par_iter().map(|source| self.group(source, hours));
-        let groups = of_each.try_reduce(BTreeMap::new, |mut all, more| {
-            more.into_iter().for_each(|(group, totals)| all.entry(group).or_default().merge(&totals));
-            Ok(all)
-        })?;
-        Ok(groups.into_iter().map(hourly_row).collect())
-    }
-
-    fn group(&self, file: &Listed, hours: &Hours) -> Result<BTreeMap<Group, Totals>, Error> {
-        let mut groups: Groups<Group, Totals> = Groups::default();
-        self.read(
-            &file.key,
-            Some(&[&[Column::StartedAt], HOURLY_GROUPS, Totals::COLUMNS].concat()),
-            |row| {
-                let (
-                    hour,
-                    Row {
-                        account_id, region, environment, caller, team, prompt, prompt_version, model, ..
-                    },
-                ) = (hour_of(row.started_at), row);
-                if hours.contains(&hour) {
-                    let labels =
-                        [account_id, region, environment, caller, team, prompt, prompt_version, model];
-                    let key = (hour, row.traffic, labels);
-                    groups
-                        .entry(key, || (hour_start(row.started_at), row.traffic, labels.map(Option::clone)))
-                        .add(row);
-                }
-            },
-        )?;
-        Ok(groups.into_iter().collect())
+impl HourlyRow {
+    /// Those of the hour that begins at `hour`.
+    pub(crate) fn all_of(sums: &Sums, hour: Timestamp) -> Vec<Self> {
+        let mut groups: BTreeMap<Group, Totals> = BTreeMap::new();
+        for (labels, sum) in sums.within(hour) {
+            groups.entry((labels.kinds.traffic, &labels.groups)).or_default().merge(&sum.totals);
+        }
+        groups.into_iter().map(|(group, totals)| hourly_row(hour, group, &totals)).collect()
     }
 }
 
@@ -109,12 +81,13 @@ pub fn hour_of(at: Timestamp) -> i8 {
     (at.as_second().rem_euclid(86_400) / 3600) as i8
 }
 
-fn hour_start(at: Timestamp) -> Timestamp {
-    Timestamp::from_second(at.as_second() / 3600 * 3600).unwrap_or(at)
+pub fn hour_start(day: Date, hour: i8) -> Timestamp {
+    let midnight = TimeZone::UTC.to_timestamp(day.into()).unwrap_or_default();
+    midnight.checked_add(SignedDuration::from_hours(hour.into())).unwrap_or(midnight)
 }
 
-fn hourly_row(((hour, traffic, labels), totals): (Group, Totals)) -> HourlyRow {
-    let [account_id, region, environment, caller, team, prompt, prompt_version, model] = labels;
+fn hourly_row(hour: Timestamp, (traffic, labels): Group, totals: &Totals) -> HourlyRow {
+    let [account_id, region, environment, caller, team, prompt, prompt_version, model] = labels.clone();
     HourlyRow {
         hour,
         account_id,

@@ -4,6 +4,8 @@ use jiff::civil::Date;
 
 pub const INVOCATIONS: &str = "invocations";
 pub const CALLER_HOURLY: &str = "caller_hourly";
+/// For seismo's own queries. It is no table, and may change.
+pub const SPEND_ROLLUP: &str = "spend_rollup";
 /// Holds the files that a rebuild took out of `invocations`.
 pub const DAMAGED: &str = "damaged";
 

@@ -1,4 +1,4 @@
-//! A day's record of which files of `invocations` its files of `caller_hourly` reflect.
+//! A day's record of which files of `invocations` its rollups reflect.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,7 @@ const NAME: &str = "_ledger.json";
 const FORMAT: u32 = 1;
 
 pub type Hours = BTreeSet<i8>;
+pub type Tags = BTreeMap<i8, Tag>;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,7 +25,10 @@ pub struct Manifest {
     /// Of `invocations`, by name.
     pub files: BTreeMap<String, Source>,
     /// Each file of `caller_hourly` as it was written, by hour.
-    pub written: BTreeMap<i8, Tag>,
+    pub written: Tags,
+    /// The same for the spend rollup, which lacks the hours that an earlier release rolled up.
+    #[serde(skip_serializing_if = "Tags::is_empty")]
+    pub summed: Tags,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -58,8 +62,17 @@ impl Manifest {
         format!("{:016x}", XxHash3_64::oneshot(&serde_json::to_vec(self).unwrap_or_default()))
     }
 
+    pub fn has_calls_in(&self, hour: i8) -> bool {
+        self.files.values().any(|source| source.hours.contains(&hour))
+    }
+
+    /// Those that were open, or whose sources are no longer the same.
+    pub fn hours_changed_in(&self, now: &Self) -> Hours {
+        self.hours_unlike(now).chain(now.hours_unlike(self)).chain(self.closed_hours..24).collect()
+    }
+
     /// The hours of the files that are here, and not the same in `other`.
-    pub fn hours_unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = i8> + 'a {
+    fn hours_unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = i8> + 'a {
         let changed = self.files.iter().filter(|(name, source)| other.files.get(*name) != Some(source));
         changed.flat_map(|(_, source)| source.hours.iter().copied())
     }

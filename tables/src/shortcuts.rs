@@ -1,16 +1,15 @@
 //! Ways to answer a question without decoding every row.
 
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use parquet::arrow::arrow_reader::RowSelection;
 use rayon::prelude::*;
-use seismo_model::{Column, Period, Row, TimeRange};
+use seismo_model::{Column, Period, Row, TimeRange, hour_number};
 use seismo_store::Listed;
 
 use crate::error::Error;
 use crate::file::{self, EMPTY_SPAN, Span};
-use crate::hourly_row::HourlyRow;
+use crate::hourly_row::{HourlyRow, hour_start};
 use crate::layout::partition_day;
 use crate::tables::Tables;
 
@@ -75,6 +74,42 @@ impl Tables {
         Ok(Vec::new())
     }
 
+    /// The hours that lie wholly in `range` and that the spend rollup can answer for, each with whether it has calls.
+    pub fn summed_hours(&self, range: TimeRange) -> Result<Vec<(Timestamp, bool)>, Error> {
+        let files = self.files(range)?;
+        let days = by_day(&files)
+            .par_iter()
+            .map(|(day, _)| self.current_sums(*day))
+            .collect::<Result<Vec<_>, _>>()?;
+        let last_moment = SignedDuration::from_hours(1) - SignedDuration::from_nanos(1);
+        let is_within = |hour: Timestamp| {
+            range.contains(hour) && hour.checked_add(last_moment).is_ok_and(|end| range.contains(end))
+        };
+        Ok(days.into_iter().flatten().filter(|(hour, _)| is_within(*hour)).collect())
+    }
+
+    /// Those of [`Self::files`] that may have calls in an hour that is wanted. Hours are counted from 1970.
+    pub fn files_of_hours(
+        &self,
+        range: TimeRange,
+        is_wanted: impl Fn(i64) -> bool,
+    ) -> Result<Vec<Listed>, Error> {
+        let hour = |at: Option<Timestamp>| at.map(hour_number);
+        // `until` itself is outside the range.
+        let last_hour =
+            hour(range.until.and_then(|until| until.checked_sub(SignedDuration::from_nanos(1)).ok()));
+        let mut wanted = Vec::new();
+        for (day, files) in by_day(&self.files(range)?) {
+            for (file, span) in files.iter().zip(self.spans(day, files)?) {
+                let [first, last] = [span.0, span.1].map(|ms| ms.div_euclid(3_600_000));
+                let mut hours =
+                    first.max(hour(range.since).unwrap_or(first))..=last.min(last_hour.unwrap_or(last));
+                wanted.extend(hours.any(&is_wanted).then(|| file.clone()));
+            }
+        }
+        Ok(wanted)
+    }
+
     pub fn rolled_up(&self, range: TimeRange) -> Result<RolledUp, Error> {
         let files = self.files(range)?;
         let days: Vec<RolledUp> = by_day(&files)
@@ -90,10 +125,8 @@ impl Tables {
     }
 
     fn rolled_up_day(&self, day: Date, range: TimeRange) -> Result<RolledUp, Error> {
-        let midnight = TimeZone::UTC.to_timestamp(day.into()).unwrap_or_default();
-        let after =
-            |hours: i8| midnight.checked_add(SignedDuration::from_hours(hours.into())).unwrap_or(midnight);
-        let since = range.since.unwrap_or(midnight).max(midnight);
+        let after = |hours: i8| hour_start(day, hours);
+        let since = range.since.unwrap_or(after(0)).max(after(0));
         let until = range.until.unwrap_or(after(24)).min(after(24));
 
         let first_whole_hour = (0..=24).map(after).find(|hour| *hour >= since).unwrap_or(until);

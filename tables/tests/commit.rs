@@ -11,7 +11,7 @@ use rust_decimal::Decimal;
 use seismo_model::{Row, TimeRange};
 use seismo_store::Store;
 use seismo_store::testing::{Fault, Faulty, Memory};
-use seismo_tables::{CALLER_HOURLY, Error, INVOCATIONS, Purpose, Tables};
+use seismo_tables::{CALLER_HOURLY, Error, INVOCATIONS, Purpose, SPEND_ROLLUP, Tables};
 
 /// Twelve calls, over two days.
 fn row(id: u8) -> Row {
@@ -100,7 +100,9 @@ proptest! {
             let undisturbed = Arc::new(Memory::default());
             run(undisturbed.clone(), &expected).unwrap();
             prop_assert_eq!(stored_ids(&store), expected);
-            prop_assert!(files(&*store, CALLER_HOURLY) == files(&*undisturbed, CALLER_HOURLY));
+            for rollup in [CALLER_HOURLY, SPEND_ROLLUP] {
+                prop_assert!(files(&*store, rollup) == files(&*undisturbed, rollup));
+            }
         }
     }
 }

@@ -67,7 +67,7 @@ def test_tables_expire_and_what_the_pipeline_needs_never_does(stack):
         key.split("/")[0]: [rule["ExpirationInDays"] for rule in rules if key.startswith(rule["Prefix"])]
         for key in stack.keys("")
     }
-    tables = dict.fromkeys(["invocations", "caller_hourly"], [{"Ref": "TableRetentionDays"}])
+    tables = dict.fromkeys(["invocations", "caller_hourly", "spend_rollup"], [{"Ref": "TableRetentionDays"}])
     assert lives == tables | {"rejected": [90], "findings": [], "project": [], "staging": [], "state": []}
 
 

@@ -68,13 +68,16 @@ pub fn cache_savings(row: &Row, price: &Price) -> Option<Decimal> {
     Some(without? - with?)
 }
 
+/// The tokens of input that choose the band. Each pass of a call that compacted has a context of its own.
+pub fn billed_context(row: &Row) -> i64 {
+    let whole = [row.input_tokens, row.cache_read_tokens, row.cache_write_tokens].into_iter().flatten();
+    row.billing_units.get(units::LARGEST_PASS).copied().unwrap_or_else(|| whole.sum())
+}
+
 fn token_charge(row: &Row, price: &Price, assumed: &mut Assumptions) -> Result<Decimal, Note> {
     let (reads, writes) = (row.cache_read_tokens.unwrap_or(0), row.cache_write_tokens.unwrap_or(0));
-    // Each pass of a call that compacted has a context of its own.
-    let largest_pass = row.billing_units.get(units::LARGEST_PASS).copied();
-    let context = largest_pass.unwrap_or(row.input_tokens.unwrap_or(0) + reads + writes);
-    let band = price.long.as_ref().filter(|band| context > band.above);
-    if band.is_some() && largest_pass.is_some() {
+    let band = price.long.as_ref().filter(|band| billed_context(row) > band.above);
+    if band.is_some() && row.billing_units.contains_key(units::LARGEST_PASS) {
         assumed.push(Lack::Other.noted("every pass at the long-context rate, which the largest reached"));
     }
     let rates = band.map_or(&price.rates, |band| &band.rates);

@@ -5,8 +5,9 @@ use std::hash::Hash;
 use rust_decimal::Decimal;
 use seismo_model::{Column, ModelId, Routing, Row, TokenKind, day_of, units};
 
+use super::charge::billed_context;
 use super::pricer::{DEFAULT_REGION, Pricer, tier_of};
-use super::refusal::EarlyRefusal;
+use super::refusal::is_free_refusal;
 use super::table::{GUARDRAILS, Price, Rates, STANDARD, Scope};
 
 /// How the calls of one model, routing, region, tier and day are charged.
@@ -75,12 +76,7 @@ impl Tariff {
     pub fn labels_of(row: &Row) -> impl Hash {
         let texts = [&row.model_id, &row.model, &row.region, &row.service_tier, &row.performance_config];
         let day = row.started_at.as_second().div_euclid(86_400);
-        (
-            texts,
-            row.routing.map(|routing| routing as u8),
-            day,
-            row.billing_units.contains_key(units::TIER_UNCONFIRMED),
-        )
+        (texts, row.routing, day, row.billing_units.contains_key(units::TIER_UNCONFIRMED))
     }
 
     /// All `None` if the model has no price.
@@ -89,7 +85,16 @@ impl Tariff {
         price.long.as_ref().filter(|_| is_long_context).map_or(&price.rates, |band| &band.rates)
     }
 
+    pub fn is_long(&self, context: i64) -> bool {
+        self.price.as_ref().and_then(|price| price.long.as_ref()).is_some_and(|band| context > band.above)
+    }
+
     pub fn itemize(&self, row: &Row) -> Itemized<'_> {
+        self.itemize_at(row, billed_context(row))
+    }
+
+    /// The row may be the sum of several calls, if `context` puts it in the band of each.
+    pub fn itemize_at(&self, row: &Row, context: i64) -> Itemized<'_> {
         let price = self.price.as_ref();
         let has_other_units = self.is_capacity
             || row.billing_units.contains_key(units::WEB_GROUNDING)
@@ -97,19 +102,17 @@ impl Tariff {
         let input = row.input_tokens.unwrap_or(0);
         let reads = row.cache_read_tokens.unwrap_or(0);
         let writes = row.cache_write_tokens.unwrap_or(0);
-        let context = row.billing_units.get(units::LARGEST_PASS).copied().unwrap_or(input + reads + writes);
-        let is_long_context =
-            price.and_then(|price| price.long.as_ref()).is_some_and(|band| context > band.above);
+        let is_long_context = self.is_long(context);
         let has_rate = |kind: TokenKind| self.rates(is_long_context)[kind as usize].is_some();
         // A model with one write rate has one lifetime, whatever a request asks for.
         let has_hourly_cache = price.is_none() || has_rate(TokenKind::CacheWrite1h);
         let hourly = row.cache_write_1h_tokens.filter(|_| has_hourly_cache).unwrap_or(0);
-        let is_free = EarlyRefusal::of(row, row.model.as_deref()) == Some(EarlyRefusal::Free);
-        let tokens = if is_free || self.is_capacity || (has_other_units && !has_rate(TokenKind::Input)) {
-            [0; 5]
-        } else {
-            [input, row.output_tokens.unwrap_or(0), reads, writes - hourly, hourly]
-        };
+        let tokens =
+            if is_free_refusal(row) || self.is_capacity || (has_other_units && !has_rate(TokenKind::Input)) {
+                [0; 5]
+            } else {
+                [input, row.output_tokens.unwrap_or(0), reads, writes - hourly, hourly]
+            };
         Itemized { tariff: self, tokens, is_long_context, has_other_units }
     }
 }

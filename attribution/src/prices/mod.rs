@@ -11,6 +11,7 @@ mod quote;
 mod refusal;
 mod table;
 
+pub use charge::billed_context;
 pub use csv_format::{LineFault, parse_rate};
 pub use import::{Imported, Listing};
 pub use itemize::{Itemized, Tariff};
@@ -18,6 +19,7 @@ pub use litellm::{ImportError, profile_regions, read_litellm};
 pub use note::{Lack, Note};
 pub use pricer::{Discount, Override, Pricer, Terms};
 pub use quote::Quote;
+pub use refusal::is_free_refusal;
 pub use table::{
     BATCH, Band, Found, GUARDRAILS, Offer, Price, PriceTable, Rates, STANDARD, Scope, TOKEN_KINDS,
 };

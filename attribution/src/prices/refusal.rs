@@ -30,3 +30,8 @@ impl EarlyRefusal {
         })
     }
 }
+
+/// Of a row whose model has been set.
+pub fn is_free_refusal(row: &Row) -> bool {
+    EarlyRefusal::of(row, row.model.as_deref()) == Some(EarlyRefusal::Free)
+}

@@ -203,6 +203,7 @@ fn any_schedule_leaves_the_tables_of_an_undisturbed_run_and_pages_as_it_must() {
     let expected = contents(store.clone()).unwrap();
     assert_eq!(expected.invocations.len(), OBJECTS * CALLS_IN_AN_OBJECT);
     assert_eq!((expected.hourly.len(), expected.rejected.len(), expected.staged), (12, 3, 0));
+    assert!(expected.sums.len() > expected.hourly.len());
     assert_eq!(paged(&*store).unwrap().len(), 1);
     let having = |text: &str| expected.invocations.iter().filter(|row| row.contains(text)).count();
     assert_eq!((having(FORGOTTEN_TENANT), having("forgotten: true")), (0, OBJECTS * CALLS_IN_AN_OBJECT / 4));

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use seismo_alarms::Caps;
 use seismo_attribution::Models;
 use seismo_ingest::{Batches, NoBodies, Source};
-use seismo_model::{Clock, Row, TimeRange, day_of};
+use seismo_model::{Clock, Column, Row, TimeRange, day_of};
 use seismo_notify::{
     Cloud, Deliverer, Dispatcher, Notification, NotificationKind, Retry, Sender, Undelivered,
 };
@@ -49,6 +49,7 @@ pub enum Job {
 pub struct Contents {
     pub invocations: Vec<String>,
     pub hourly: Vec<String>,
+    pub sums: Vec<String>,
     pub rejected: Vec<String>,
     pub staged: usize,
 }
@@ -198,10 +199,14 @@ pub fn contents(store: Arc<dyn Store>) -> Result<Contents> {
     for minute in [0, 60] {
         hourly.extend(tables.hourly(day_of(at_minute(minute)))?.iter().map(|row| format!("{row:?}")));
     }
+    let mut sums = Vec::new();
+    for (hour, _) in tables.summed_hours(TimeRange::default())? {
+        tables.read_sums(hour, Column::ALL, |row, summed| sums.push(format!("{summed:?} {row:?}")))?;
+    }
     invocations.sort();
     hourly.sort();
     let rejected = store.list(REJECTED)?.into_iter().map(|file| file.key).collect();
-    Ok(Contents { invocations, hourly, rejected, staged: store.list("staging")?.len() })
+    Ok(Contents { invocations, hourly, sums, rejected, staged: store.list("staging")?.len() })
 }
 
 /// The prompt and the key of each incident that the destination was paged for, however often.

@@ -11,11 +11,11 @@ use rust_decimal::Decimal;
 use seismo_alarms::turn::{self, Link, Turn, mark};
 use seismo_attribution::prices::Pricer;
 use seismo_model::{Column, Groups, Outcome, Row, Selection};
-use seismo_tables::Tables;
+use seismo_tables::{Summed, Tables};
 
 use super::cache::CacheUse;
 use super::summary::{Order, Rank};
-use crate::scan::{Gather, gather};
+use crate::scan::{Gather, GatherSums, gather, gather_sums};
 
 /// What is held of a call.
 #[derive(Clone)]
@@ -69,7 +69,9 @@ impl Linked {
     ) -> Result<Self> {
         // A conversation is taken whole if any of its calls is selected.
         let in_range = Selection { range: selection.range, ..Selection::default() };
-        let sought = gather(tables, &in_range, &Sought::default())?;
+        let is_needed = alone.1 > 0 || gather_sums(tables, &in_range, &HasLaterTurns(false))?.0;
+        let sought =
+            if is_needed { gather(tables, &in_range, &Sought::default())? } else { Sought::default() };
         let mut loader = Loader {
             selection,
             sought: &sought,
@@ -79,7 +81,7 @@ impl Linked {
             held: Held::default(),
             last_kept: None,
         };
-        if sought.has_later_turns || alone.1 > 0 {
+        if is_needed {
             loader = gather(tables, &in_range, &loader)?;
         }
         loader.keep_first();
@@ -104,6 +106,34 @@ impl Linked {
     pub fn conversations(&self) -> impl Iterator<Item = Vec<usize>> {
         let each = self.members.chunk_by(|a, b| a.0 == b.0);
         each.map(|own| own.iter().map(|(_, place)| *place as usize).collect())
+    }
+}
+
+#[derive(Clone)]
+struct HasLaterTurns(bool);
+
+impl Gather for HasLaterTurns {
+    fn columns(&self) -> Vec<Column> {
+        vec![Column::MessageCount]
+    }
+
+    fn add(&mut self, row: &Row) {
+        self.0 |= row.message_count > Some(1);
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl GatherSums for HasLaterTurns {
+    fn summed_columns(&self) -> Vec<Column> {
+        self.columns()
+    }
+
+    fn add_sum(&mut self, row: &Row, _: &Summed) -> bool {
+        self.add(row);
+        true
     }
 }
 

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use seismo_model::{
     CallerSource, Column, CostStatus, Period, Row, Selection, TimeRange, Totals, Value, day_of,
 };
+use seismo_tables::Summed;
 use serde::{Serialize, Serializer};
 
 use super::overview::costs as over_time;
@@ -18,7 +19,7 @@ use crate::axis::{Axis, Values};
 use crate::cube::{Cube, Part};
 use crate::figures::Figures;
 use crate::report::{Order, Report};
-use crate::scan::{Gather, gather};
+use crate::scan::{Gather, GatherSums, gather_sums};
 
 /// The fields that [`costs`] needs.
 pub const SHARED_BY: [Column; 3] = [Column::Team, Column::Caller, Column::Model];
@@ -147,7 +148,7 @@ fn shares(calls: &Part, column: Column, limit: usize) -> Shares {
 /// Just the calls that [`gaps`] lists, which are usually few.
 pub fn calls_with_gaps(scope: &Scope) -> Result<Cube> {
     let empty = WithGaps(Cube::empty(&scope.selection, &GAP_FIELDS.map(Into::into), None));
-    Ok(gather(scope.tables, &scope.selection, &empty)?.0)
+    Ok(gather_sums(scope.tables, &scope.selection, &empty)?.0)
 }
 
 #[derive(Clone)]
@@ -174,6 +175,16 @@ impl Gather for WithGaps {
 
     fn merge(&mut self, other: Self) {
         self.0.merge(other.0);
+    }
+}
+
+impl GatherSums for WithGaps {
+    fn summed_columns(&self) -> Vec<Column> {
+        self.tested()
+    }
+
+    fn add_sum(&mut self, row: &Row, _: &Summed) -> bool {
+        !self.wants(row)
     }
 }
 

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 
 use foldhash::HashMap;
 use seismo_model::format::{count, counted};
-use seismo_model::{Row, TokenKind, rough};
+use seismo_model::{Column, Row, TokenKind, rough};
 
 use super::cache_limits::Limits;
 use super::charged::{Charged, hash_of};
@@ -91,6 +91,29 @@ pub struct Caching {
 }
 
 impl Caching {
+    /// Besides those that itemize a call.
+    pub const COLUMNS: &[Column] = &[
+        Column::CacheSavingsUsd,
+        Column::AccountId,
+        Column::SystemHash,
+        Column::SystemChars,
+        Column::Operation,
+        Column::TemplateHash,
+        Column::ConversationHash,
+        Column::MessageCount,
+    ];
+
+    /// Of a call or a sum. Where it is false for all of a spender's, no call could have read a cache, and so there is no advice.
+    pub fn may_matter(row: &Row, call: &Charged) -> bool {
+        let could_share = |limits: Limits| {
+            call.items.context() >= limits.min_tokens
+                && (row.message_count > Some(1)
+                    || row.system_chars.unwrap_or(0) / CHARS_IN_A_TOKEN >= limits.min_tokens)
+        };
+        call.items.context() > call.items.count(TokenKind::Input)
+            || call.terms.cache_limits.is_some_and(could_share)
+    }
+
     pub fn add(&mut self, row: &Row, call: &Charged) {
         let (items, rate) = (&call.items, |kind| call.rate(kind));
         let read = items.count(TokenKind::CacheRead);

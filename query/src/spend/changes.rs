@@ -103,8 +103,8 @@ impl SpenderUsage {
         if is_after { &mut self.after } else { &mut self.before }
     }
 
-    pub fn add_unpriced(&mut self, is_after: bool) {
-        self.span(is_after).unpriced_calls += 1;
+    pub fn add_unpriced(&mut self, calls: u64, is_after: bool) {
+        self.span(is_after).unpriced_calls += calls;
     }
 
     pub fn add(&mut self, row: &Row, call: &Charged, is_after: bool) {

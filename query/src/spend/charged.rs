@@ -1,5 +1,5 @@
-//! What one call was charged for each token. Millions of calls are read, so their rates are looked up once, and
-//! estimates use floats.
+//! What one call, or a sum of like ones, was charged for each token. Millions of calls are read, so their rates are
+//! looked up once, and estimates use floats.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use foldhash::quality::FixedState;
 use rust_decimal::Decimal;
 use seismo_attribution::prices::{BATCH, Itemized, Pricer, Tariff};
 use seismo_model::{Groups, Routing, Row, TokenKind, rough};
+use seismo_tables::Summed;
 
 use super::cache_limits::Limits;
 
@@ -38,6 +39,7 @@ pub struct Charged<'a> {
     pub terms: &'a Arc<Terms>,
     pub items: Itemized<'a>,
     pub cost: Decimal,
+    pub summed: Summed,
     /// Its tokens' cost at today's rates. `None` unless those say how its cost divides.
     list_usd: Option<f64>,
     /// Its stored cost, without any guardrail's, over `list_usd`.
@@ -69,7 +71,7 @@ impl<'a> KnownTerms<'a> {
     }
 
     /// `cost` is the row's.
-    pub fn charged(&mut self, row: &Row, cost: Decimal) -> Charged<'_> {
+    pub fn charged(&mut self, row: &Row, summed: Summed, cost: Decimal) -> Charged<'_> {
         let terms = &*self.known.entry(Tariff::labels_of(row), || ()).get_or_insert_with(|| {
             let could_be_global = matches!(row.routing, Some(Routing::Geo | Routing::Regional));
             let global = || Terms::of(row, self.pricer.tariff_if_routed(row, Routing::Global)).into();
@@ -78,10 +80,10 @@ impl<'a> KnownTerms<'a> {
                 ..Terms::of(row, self.pricer.tariff(row))
             })
         });
-        let items = terms.tariff.itemize(row);
+        let items = terms.tariff.itemize_at(row, summed.most_context);
         let list_usd = terms.list_usd(&items).filter(|usd| *usd > 0.0 && !items.has_other_units);
         let paid = rough(cost) - row.guardrail_cost_usd.map_or(0.0, rough);
-        Charged { terms, items, cost, list_usd, share_paid: list_usd.map_or(0.0, |usd| paid / usd) }
+        Charged { terms, items, cost, summed, list_usd, share_paid: list_usd.map_or(0.0, |usd| paid / usd) }
     }
 }
 
@@ -89,6 +91,18 @@ impl Charged<'_> {
     /// Whether its cost can be divided among the kinds of token.
     pub fn is_divisible(&self) -> bool {
         self.list_usd.is_some()
+    }
+
+    /// Whether only some of its calls have a long context, so that their sum cannot be itemized.
+    pub fn crosses_a_band(&self) -> bool {
+        let Summed { least_context, most_context, .. } = self.summed;
+        let mut all_terms = [&**self.terms].into_iter().chain(self.terms.global.as_deref());
+        all_terms.any(|terms| terms.tariff.is_long(least_context) != terms.tariff.is_long(most_context))
+    }
+
+    /// A throttled call is free, and counting it would make the others look shorter.
+    pub fn is_empty(&self) -> bool {
+        self.cost.is_zero() && self.items.tokens == [0; 5]
     }
 
     /// Dollars for one token, as paid.
@@ -99,7 +113,8 @@ impl Charged<'_> {
     /// `None` unless a `global.` profile would have cost less.
     pub fn saved_if_global(&self, row: &Row) -> Option<f64> {
         let global = self.terms.global.as_ref()?;
-        let saved = self.list_usd? - global.list_usd(&global.tariff.itemize(row))?;
+        let saved =
+            self.list_usd? - global.list_usd(&global.tariff.itemize_at(row, self.summed.most_context))?;
         (saved > 0.0).then_some(saved * self.share_paid)
     }
 }

@@ -4,9 +4,11 @@ pub(crate) mod cache_limits;
 mod caching;
 mod changes;
 mod charged;
+mod comparison;
 mod forecast;
 mod onset;
 mod parts;
+mod replay;
 mod runaways;
 mod savings;
 mod spans;
@@ -14,29 +16,27 @@ mod spans;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
-use seismo_attribution::prices::{Itemized, Pricer};
-use seismo_model::{Column, Groups, Row, Selection, TimeRange};
+use seismo_model::{Selection, TimeRange};
 use seismo_project::Project;
 use seismo_tables::Tables;
 use serde::Serialize;
 
 use crate::conversations::{CacheMisses, Linked, Order};
 use crate::dollars;
-use crate::scan::{Gather, gather};
-use changes::SpenderUsage;
+use crate::scan::{Gather, gather_sums};
 pub use changes::{Cause, Change};
-use charged::KnownTerms;
+use comparison::{Comparison, Spenders};
 pub use forecast::{Forecast, TeamForecast};
 pub use parts::Spender;
+use replay::{Replayed, replay};
 use runaways::Runaways;
-use savings::Opportunities;
 pub use savings::{Saving, SavingKind};
 use spans::Spans;
 pub use spans::comparable_part;
@@ -90,119 +90,50 @@ pub fn spend(tables: &Tables, project: &Project, selection: &Selection, now: Tim
     let linked = Linked::read(tables, &both, (Order::default(), 0), Some(&project.pricer))?;
     let (cache_misses, runaways) = (linked.cache_misses(spans.since), Runaways::find(&linked, spans));
     drop(linked);
-    let empty =
-        Comparison { runaway_ids: Some(&runaways.request_ids), ..Comparison::new(&project.pricer, spans) };
-    let mut comparison =
-        gather(tables, &selection.within(TimeRange::between(spans.since, spans.until)), &empty)?;
-    let earlier = selection.within(TimeRange::between(spans.before_since, spans.before_until));
-    comparison.merge(gather(tables, &earlier, &Comparison { reads_later_span: false, ..empty })?);
+    let [earlier, later] = [(spans.before_since, spans.before_until), (spans.since, spans.until)]
+        .map(|(since, until)| selection.within(TimeRange::between(since, until)));
+    let mut comparison = gather_sums(tables, &later, &Comparison::new(&project.pricer, Some(&runaways)))?;
+    comparison.merge(gather_sums(tables, &earlier, &Comparison::new(&project.pricer, None))?);
+    let replayed = replay(tables, &later, &project.pricer, comparison.may_cache())?;
     let known_until = spans.data_ends.unwrap_or(spans.until.min(now.max(spans.since)));
-    let month = forecast::Month::ending_at(known_until, spans.first_call);
-    let mut found =
-        Spend { cache_misses, ..comparison.finish(month.read(tables)?.forecast(&project.budgets)) };
-    found.changes.extend(runaways.changes);
-    found.changes.sort_by_key(|change| Reverse(change.usd.abs()));
-    Ok(found)
+    let month = forecast::Month::ending_at(known_until, spans.first_call).read(tables)?;
+
+    let Comparison { spenders, before_usd, after_usd, unpriced_calls, .. } = comparison;
+    let (mut changes, mut savings) = explain(spenders, replayed, spans);
+    changes.extend(runaways.changes);
+    changes.sort_by_key(|change| Reverse(change.usd.abs()));
+    savings.sort_by_key(|saving| Reverse(saving.usd));
+    Ok(Spend {
+        before_since: spans.before_since,
+        before_until: spans.before_until,
+        data_ends: spans.data_ends,
+        since: spans.since,
+        until: spans.until,
+        data_begins: spans.late_beginning(),
+        before_usd,
+        after_usd,
+        unpriced_calls,
+        changes,
+        savings,
+        cache_misses,
+        forecast: Some(month.forecast(&project.budgets)),
+    })
 }
 
-#[derive(Clone)]
-struct Comparison<'a> {
-    terms: KnownTerms<'a>,
+fn explain(
+    spenders: Spenders,
+    mut replayed: BTreeMap<Spender, Replayed>,
     spans: Spans,
-    /// Only that span has savings and runaways, which need many more columns.
-    reads_later_span: bool,
-    runaway_ids: Option<&'a HashSet<Box<str>>>,
-    spenders: Groups<Spender, (SpenderUsage, Opportunities)>,
-    before_usd: Decimal,
-    after_usd: Decimal,
-    unpriced_calls: u64,
-}
-
-impl<'a> Comparison<'a> {
-    fn new(pricer: &'a Pricer, spans: Spans) -> Self {
-        Self {
-            terms: KnownTerms::new(pricer),
-            spans,
-            reads_later_span: true,
-            runaway_ids: None,
-            spenders: Groups::default(),
-            before_usd: Decimal::ZERO,
-            after_usd: Decimal::ZERO,
-            unpriced_calls: 0,
-        }
-    }
-
-    fn finish(self, forecast: Forecast) -> Spend {
-        let explain = |(spender, (usage, opportunities)): (Spender, (SpenderUsage, Opportunities))| {
-            (usage.changes(&spender, self.spans), opportunities.savings(&spender))
-        };
-        let (changes, savings): (Vec<_>, Vec<_>) =
-            BTreeMap::from_iter(self.spenders).into_par_iter().map(explain).unzip();
-        let mut savings: Vec<Saving> = savings.into_iter().flatten().collect();
-        savings.sort_by_key(|saving| Reverse(saving.usd));
-        Spend {
-            before_since: self.spans.before_since,
-            before_until: self.spans.before_until,
-            data_ends: self.spans.data_ends,
-            since: self.spans.since,
-            until: self.spans.until,
-            data_begins: self.spans.late_beginning(),
-            before_usd: self.before_usd,
-            after_usd: self.after_usd,
-            unpriced_calls: self.unpriced_calls,
-            changes: changes.into_iter().flatten().collect(),
-            savings,
-            cache_misses: Vec::new(),
-            forecast: Some(forecast),
-        }
-    }
-}
-
-impl Gather for Comparison<'_> {
-    fn columns(&self) -> Vec<Column> {
-        let own = [Column::Caller, Column::Prompt, Column::CostUsd];
-        if !self.reads_later_span {
-            return [&own, Itemized::COLUMNS].concat();
-        }
-        let ids = self.runaway_ids.filter(|ids| !ids.is_empty()).map(|_| Column::RequestId);
-        [&own, Itemized::COLUMNS, Opportunities::COLUMNS, ids.as_slice()].concat()
-    }
-
-    fn add(&mut self, row: &Row) {
-        let is_after = row.started_at >= self.spans.since;
-        if !is_after && row.started_at >= self.spans.before_until {
-            return;
-        }
-        let (history, opportunities) = self.spenders.entry((&row.caller, &row.prompt), || Spender::of(row));
-        let Some(cost) = row.cost_usd else {
-            self.unpriced_calls += 1;
-            return history.add_unpriced(is_after);
-        };
-        let call = self.terms.charged(row, cost);
-        // A throttled call is free, and counting it would make the others look shorter.
-        if cost.is_zero() && call.items.tokens == [0; 5] {
-            return;
-        }
-        if is_after && self.runaway_ids.is_some_and(|ids| ids.contains(row.request_id.as_str())) {
-            history.has_runaway = true;
-        } else {
-            history.add(row, &call, is_after);
-        }
-        if is_after {
-            self.after_usd += cost;
-            opportunities.add(row, &call);
-        } else {
-            self.before_usd += cost;
-        }
-    }
-
-    fn merge(&mut self, other: Self) {
-        self.spenders.merge(other.spenders, |own, more| {
-            own.0.merge(more.0);
-            own.1.merge(more.1);
-        });
-        self.before_usd += other.before_usd;
-        self.after_usd += other.after_usd;
-        self.unpriced_calls += other.unpriced_calls;
-    }
+) -> (Vec<Change>, Vec<Saving>) {
+    let each: Vec<_> = BTreeMap::from_iter(spenders)
+        .into_iter()
+        .map(|(spender, own)| (replayed.remove(&spender).unwrap_or_default(), spender, own))
+        .collect();
+    let (changes, savings): (Vec<_>, Vec<_>) = each
+        .into_par_iter()
+        .map(|(replayed, spender, (usage, opportunities))| {
+            (usage.changes(&spender, spans), opportunities.savings(&spender, replayed))
+        })
+        .unzip();
+    (changes.into_iter().flatten().collect(), savings.into_iter().flatten().collect())
 }

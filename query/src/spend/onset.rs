@@ -8,6 +8,7 @@ use seismo_model::{Row, TokenKind, rough};
 use super::charged::Charged;
 use super::parts::INPUT_KINDS;
 
+/// No sum of the rollup may cross a bucket.
 const BUCKET_SECONDS: i64 = 300;
 /// A step must account for this much of the figure's variation, or the figure drifted and has no one moment.
 const MIN_SHARE_EXPLAINED: f64 = 0.5;
@@ -29,6 +30,21 @@ struct Bucket {
     last_call: Timestamp,
     calls: f32,
     sums: [f32; FIGURES],
+    /// What the input would have cost with no cache.
+    uncached_usd: f32,
+}
+
+impl Bucket {
+    fn value_of(&self, figure: Figure) -> f32 {
+        let sum = self.sums[figure as usize];
+        match figure {
+            Figure::SharePaidForInput if self.uncached_usd > 0.0 => sum / self.uncached_usd,
+            Figure::SharePaidForInput => 1.0,
+            Figure::InputTokens | Figure::OutputTokens | Figure::InputRate | Figure::Other => {
+                sum / self.calls
+            }
+        }
+    }
 }
 
 /// One caller's and prompt's calls, five minutes at a time.
@@ -47,22 +63,28 @@ struct Point {
 
 impl Timeline {
     pub fn add(&mut self, row: &Row, call: &Charged) {
-        let (at, items) = (row.started_at, &call.items);
+        let (last_call, calls, items) = (call.summed.last_call_at, call.summed.calls as f64, &call.items);
         if items.count(TokenKind::CacheRead) > 0 {
-            self.last_read = self.last_read.max(Some(at));
+            self.last_read = self.last_read.max(Some(last_call));
         }
         let rate = |kind| call.rate(kind).unwrap_or_default();
         let paid_for_input: f64 = INPUT_KINDS.map(|kind| items.count(kind) as f64 * rate(kind)).iter().sum();
-        let uncached = items.context() as f64 * rate(TokenKind::Input);
+        let uncached_usd = (items.context() as f64 * rate(TokenKind::Input)) as f32;
         let other_usd = if call.is_divisible() { row.guardrail_cost_usd } else { Some(call.cost) };
         let mut sums = [0.0; FIGURES];
         let mut set = |figure: Figure, value: f64| sums[figure as usize] = value as f32;
         set(Figure::InputTokens, items.context() as f64);
         set(Figure::OutputTokens, items.count(TokenKind::Output) as f64);
-        set(Figure::SharePaidForInput, if uncached > 0.0 { paid_for_input / uncached } else { 1.0 });
-        set(Figure::InputRate, rate(TokenKind::Input));
+        set(Figure::SharePaidForInput, paid_for_input);
+        set(Figure::InputRate, rate(TokenKind::Input) * calls);
         set(Figure::Other, other_usd.map_or(0.0, rough));
-        self.add_bucket(Bucket { first_call: at, last_call: at, calls: 1.0, sums });
+        self.add_bucket(Bucket {
+            first_call: row.started_at,
+            last_call,
+            calls: calls as f32,
+            sums,
+            uncached_usd,
+        });
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -75,6 +97,7 @@ impl Timeline {
             bucket.first_call = bucket.first_call.min(more.first_call);
             bucket.last_call = bucket.last_call.max(more.last_call);
             bucket.calls += more.calls;
+            bucket.uncached_usd += more.uncached_usd;
             bucket.sums.iter_mut().zip(more.sums).for_each(|(sum, value)| *sum += value);
         };
         let index = more.first_call.as_second().div_euclid(BUCKET_SECONDS);
@@ -102,7 +125,7 @@ impl Timeline {
     pub fn step_in(&self, figure: Figure, is_rise: bool) -> Option<Timestamp> {
         let point = |bucket: &Bucket| Point {
             at: bucket.first_call,
-            value: f64::from(bucket.sums[figure as usize] / bucket.calls),
+            value: bucket.value_of(figure).into(),
             weight: bucket.calls.into(),
         };
         step(&self.buckets.values().map(point).collect::<Vec<_>>(), is_rise)

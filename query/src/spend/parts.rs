@@ -62,7 +62,7 @@ impl Alike {
     }
 
     pub fn add(&mut self, row: &Row, call: &Charged) {
-        self.calls += 1;
+        self.calls += call.summed.calls;
         self.tokens.iter_mut().zip(call.items.tokens).for_each(|(sum, tokens)| *sum += tokens);
         self.usd += call.cost;
         row.guardrail_cost_usd.into_iter().for_each(|usd| self.guardrail_usd += usd);

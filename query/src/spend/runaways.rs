@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use rust_decimal::Decimal;
 use seismo_model::format::{count, counted};
+use seismo_model::hour_number;
 
 use super::changes::{Cause, Change};
 use super::parts::Spender;
@@ -21,6 +22,8 @@ const MOST_OF_A_SPENDER: usize = 3;
 pub struct Runaways {
     pub changes: Vec<Change>,
     pub request_ids: HashSet<Box<str>>,
+    /// Those in which they made calls.
+    pub hours: HashSet<i64>,
 }
 
 impl Runaways {
@@ -58,6 +61,7 @@ impl Runaways {
                     found
                         .request_ids
                         .extend(places.iter().map(|place| linked.calls[*place].request_id.clone()));
+                    found.hours.extend(places.iter().map(|place| hour_number(linked.calls[*place].turn.at)));
                     found.changes.push(change(spender.clone(), conversation, usd));
                 }
             }

@@ -3,16 +3,15 @@
 use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use seismo_model::format::counted;
-use seismo_model::{Column, Outcome, Row, Traffic, VerdictKind, is_cut_off};
+use seismo_model::{Column, Row, Traffic, VerdictKind, is_cut_off};
 use serde::Serialize;
 
 use super::caching::{Advice, Caching};
-use super::charged::{Charged, hash_of};
+use super::charged::Charged;
 use super::parts::Spender;
+use super::replay::Replayed;
 use crate::dollars;
 
-/// The same request after a longer time is a new need, rather than a retry.
-const REPEAT_WITHIN_SECONDS: i64 = 600;
 const DECIMAL_PLACES: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, JsonSchema)]
@@ -45,7 +44,7 @@ pub struct Saving {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+pub struct Tally {
     calls: u64,
     usd: Decimal,
 }
@@ -55,97 +54,71 @@ impl Tally {
         Self { calls, usd: Decimal::try_from(usd).unwrap_or_default() }
     }
 
-    fn add(&mut self, usd: Decimal) {
-        self.calls += 1;
+    pub fn add(&mut self, calls: u64, usd: Decimal) {
+        self.calls += calls;
         self.usd += usd;
     }
+}
 
-    fn merge(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.usd += other.usd;
+/// A call is wasted in one way at most, and the retry of a wasted call is not wasted.
+#[derive(PartialEq)]
+pub enum Answer {
+    CutOff,
+    Failed,
+    Usable,
+}
+
+impl Answer {
+    pub const COLUMNS: &[Column] = &[Column::Traffic, Column::StopReason, Column::Verdict];
+
+    /// `None` for an evaluation, which is meant to repeat its requests, and to find answers that fail.
+    pub fn of(row: &Row) -> Option<Self> {
+        let is_cut_off = row.stop_reason.as_deref().is_some_and(is_cut_off);
+        (row.traffic != Traffic::Eval).then_some(match row.verdict {
+            Some(VerdictKind::Pass) => Self::Usable,
+            _ if is_cut_off => Self::CutOff,
+            Some(VerdictKind::Fail) => Self::Failed,
+            Some(VerdictKind::Skipped) | None => Self::Usable,
+        })
     }
 }
 
-/// A request that got a usable answer.
-#[derive(Clone)]
-struct Answered {
-    request: u64,
-    second: i64,
-    usd: Decimal,
-}
-
+/// The savings that sums of calls show.
 #[derive(Clone, Default)]
 pub struct Opportunities {
-    caching: Caching,
     /// The calls, and roughly their dollars.
     routing: (u64, f64),
     cut_off: Tally,
     failed: Tally,
-    answered: Vec<Answered>,
+    /// Whether its calls are worth replaying against the cache.
+    pub may_cache: bool,
 }
 
 impl Opportunities {
-    pub const COLUMNS: &[Column] = &[
-        Column::CacheSavingsUsd,
-        Column::AccountId,
-        Column::Traffic,
-        Column::Outcome,
-        Column::StopReason,
-        Column::Verdict,
-        Column::SystemHash,
-        Column::SystemChars,
-        Column::InputHash,
-        Column::Operation,
-        Column::TemplateHash,
-        Column::ConversationHash,
-        Column::MessageCount,
-    ];
+    /// Besides those of [`Answer`].
+    pub const COLUMNS: &[Column] = &[Column::SystemChars, Column::MessageCount];
 
     pub fn add(&mut self, row: &Row, call: &Charged) {
-        if call.is_divisible() {
-            self.caching.add(row, call);
-        }
+        let calls = call.summed.calls.unsigned_abs();
+        self.may_cache |= Caching::may_matter(row, call);
         if let Some(usd) = call.saved_if_global(row) {
-            self.routing = (self.routing.0 + 1, self.routing.1 + usd);
+            self.routing = (self.routing.0 + calls, self.routing.1 + usd);
         }
-        // An evaluation is meant to repeat its requests, and to find answers that fail.
-        if row.traffic == Traffic::Eval {
-            return;
-        }
-        // A call is wasted in one way at most, and the retry of a wasted call is not wasted.
-        if row.stop_reason.as_deref().is_some_and(is_cut_off) && row.verdict != Some(VerdictKind::Pass) {
-            self.cut_off.add(call.cost);
-        } else if row.verdict == Some(VerdictKind::Fail) {
-            self.failed.add(call.cost);
-        } else if row.input_hash.is_some() && row.outcome == Outcome::Ok {
-            self.answered.push(Answered {
-                request: hash_of((&row.model, &row.system_hash, &row.input_hash, call.items.context())),
-                second: row.started_at.as_second(),
-                usd: call.cost,
-            });
+        match Answer::of(row) {
+            Some(Answer::CutOff) => self.cut_off.add(calls, call.cost),
+            Some(Answer::Failed) => self.failed.add(calls, call.cost),
+            Some(Answer::Usable) | None => {}
         }
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.caching.merge(other.caching);
         self.routing = (self.routing.0 + other.routing.0, self.routing.1 + other.routing.1);
-        self.cut_off.merge(other.cut_off);
-        self.failed.merge(other.failed);
-        self.answered.extend(other.answered);
+        self.cut_off.add(other.cut_off.calls, other.cut_off.usd);
+        self.failed.add(other.failed.calls, other.failed.usd);
+        self.may_cache |= other.may_cache;
     }
 
-    fn repeats(&mut self) -> Tally {
-        self.answered.sort_unstable_by_key(|call| (call.request, call.second, call.usd));
-        let mut repeats = Tally::default();
-        for (earlier, later) in self.answered.iter().zip(self.answered.iter().skip(1)) {
-            if earlier.request == later.request && later.second - earlier.second < REPEAT_WITHIN_SECONDS {
-                repeats.add(later.usd);
-            }
-        }
-        repeats
-    }
-
-    pub fn savings(mut self, spender: &Spender) -> Vec<Saving> {
+    pub fn savings(self, spender: &Spender, mut replayed: Replayed) -> Vec<Saving> {
         let mut savings = Vec::new();
         let mut add = |kind: SavingKind, tally: Tally, reason: String| {
             let usd = tally.usd.round_dp(DECIMAL_PLACES);
@@ -161,7 +134,7 @@ impl Opportunities {
             }
         };
         let calls = |tally: Tally| counted(tally.calls, "call");
-        let (repeats, routing) = (self.repeats(), Tally::estimated(self.routing.0, self.routing.1));
+        let (repeats, routing) = (replayed.repeats(), Tally::estimated(self.routing.0, self.routing.1));
         add(
             SavingKind::GlobalRouting,
             routing,
@@ -188,7 +161,7 @@ impl Opportunities {
             repeats,
             format!("{} repeated a request that had been answered within ten minutes", calls(repeats)),
         );
-        for advice in self.caching.advice() {
+        for advice in replayed.caching.advice() {
             let (kind, estimate, reason) = match advice {
                 Advice::Start(estimate, reason) => (SavingKind::Cache, estimate, reason),
                 Advice::Stop(estimate, reason) => (SavingKind::CacheOff, estimate, reason),

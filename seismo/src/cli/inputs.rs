@@ -11,7 +11,7 @@ use seismo_pipeline::staging::STAGING;
 use seismo_pipeline::{REJECTED, STATE};
 use seismo_project::{PRICES_FILE, PublishedContracts};
 use seismo_store::S3Url;
-use seismo_tables::{CALLER_HOURLY, DAMAGED, FINDINGS, GRADES, INVOCATIONS};
+use seismo_tables::{CALLER_HOURLY, DAMAGED, FINDINGS, GRADES, INVOCATIONS, SPEND_ROLLUP};
 
 use super::cloud::RemoteLogs;
 use super::context::Context;
@@ -104,6 +104,7 @@ pub fn own_files(project: &Path, data: &Path) -> Vec<PathBuf> {
         FINDINGS,
         GRADES,
         REJECTED,
+        SPEND_ROLLUP,
         STAGING,
         STATE,
         "project/files.json",
