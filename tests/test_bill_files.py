@@ -136,7 +136,8 @@ def without(column):
 )
 def test_a_bad_file_is_named_and_its_neighbours_are_kept(here, content, cause):
     here.write("bill/bad", content())
-    assert f"bill/bad: {cause}" in here.seismo("reconcile", "data", "--bill", "bill/bad", status=2).stderr
+    said = here.seismo("reconcile", "data", "--bill", "bill/bad", status=2).stderr
+    assert f"bill/bad: {cause}" in said and "panic" not in said
     here.write("bill/good", chunk(LINES))
     assert result(here, status=3) == EXPECTED
 

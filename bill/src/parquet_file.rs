@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::panic::catch_unwind;
 
 use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
@@ -21,7 +20,7 @@ const DAMAGED: &str = "it is damaged or cut short";
 
 /// The Parquet library panics on some damage, and a bill has no checksum to catch that first.
 pub fn read(file: File) -> Result<FileSums> {
-    catch_unwind(|| read_unguarded(file)).ok().context(DAMAGED)?
+    seismo_model::catch_quietly(|| read_unguarded(file)).context(DAMAGED)?
 }
 
 fn read_unguarded(file: File) -> Result<FileSums> {

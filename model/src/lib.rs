@@ -8,6 +8,7 @@ mod kinds;
 mod latencies;
 mod model_id;
 mod names;
+mod panics;
 mod quota;
 mod row;
 mod selection;
@@ -26,6 +27,7 @@ pub use kinds::{
 };
 pub use model_id::{ModelId, Routing};
 pub use names::{nearest, same_key};
+pub use panics::catch_quietly;
 pub use quota::{Quota, QuotaTerms};
 pub use row::{Column, MONEY_SCALE, Row, rough};
 pub use selection::{Condition, Operator, Selection};

@@ -1,7 +1,5 @@
 //! One Parquet file of a table.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use arrow_array::RecordBatch;
 use arrow_schema::{ArrowError, DataType, FieldRef, Fields, Schema};
 use bytes::Bytes;
@@ -16,7 +14,7 @@ use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaDataReader, Row
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::statistics::Statistics;
 use rayon::prelude::*;
-use seismo_model::Column;
+use seismo_model::{Column, catch_quietly};
 
 use crate::arrow::TableRow;
 use crate::checksum;
@@ -269,6 +267,5 @@ fn check(footer: &FileMetaData, is_sound: bool) -> Result<(), Unreadable> {
 
 /// Parquet's reader panics on some damage, and not every file has a checksum to catch that first.
 fn guarded<T>(read: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
-    catch_unwind(AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(Unreadable::Damaged("it is malformed".into())))
+    catch_quietly(read).unwrap_or_else(|| Err(Unreadable::Damaged("it is malformed".into())))
 }

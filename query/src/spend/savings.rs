@@ -51,7 +51,8 @@ pub struct Tally {
 
 impl Tally {
     fn estimated(calls: u64, usd: f64) -> Self {
-        Self { calls, usd: Decimal::try_from(usd).unwrap_or_default() }
+        // Otherwise the order in which the floats were added would decide a tie in the last place.
+        Self { calls, usd: Decimal::try_from(usd).unwrap_or_default().round_dp(DECIMAL_PLACES + 2) }
     }
 
     pub fn add(&mut self, calls: u64, usd: Decimal) {
