@@ -189,6 +189,8 @@ Resources:
           - {Status: Enabled, Prefix: caller_hourly/, ExpirationInDays: !Ref TableRetentionDays}
           - {Status: Enabled, Prefix: spend_rollup/, ExpirationInDays: !Ref TableRetentionDays}
           - {Status: Enabled, Prefix: awaited/, ExpirationInDays: 30}
+          # Longer than a log can wait in the dead-letter queue.
+          - {Status: Enabled, Prefix: state/intents/, ExpirationInDays: 30}
           - {Status: Enabled, Prefix: rejected/, ExpirationInDays: 90}
           - {Status: Enabled, Prefix: athena-results/, ExpirationInDays: 7, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
 

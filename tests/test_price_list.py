@@ -132,3 +132,51 @@ def test_a_table_of_the_projects_own_is_not_hidden_by_shipped_regions(here):
         "anthropic.claude-sonnet-4-6,global,*,standard,,2,10,,,,,,,,,,\n",
     )
     assert here.one(record("a", region="eu-west-1", tokens=MILLION))["cost_usd"] == Decimal(2)
+
+
+def test_a_region_that_follows_a_new_main_rate_keeps_its_past(here):
+    entry = {"litellm_provider": "bedrock", "input_cost_per_token": 2e-6, "output_cost_per_token": 1e-5}
+    here.write("list.json", json.dumps({SONNET: entry}))
+    here.seismo("prices", "import", "list.json", "--date", "2026-10-15")
+    own = {"usagetype": "EU-MP:EU_InputTokenCount_Global-Units", "regionCode": "eu-west-1"}
+    attributes, *rate = marketplace("Claude Sonnet 4.6", "InputTokenCount_Global", "2.5")
+    imported(here, [(attributes | own, *rate)])
+
+    def call(name, day, region="eu-west-1"):
+        return record(name, region=region, tokens=MILLION, at=datetime.fromisoformat(day).replace(tzinfo=UTC))
+
+    assert costs(
+        here,
+        call("before", "2026-10-01"),
+        call("between", "2026-10-20"),
+        call("after", "2026-11-02"),
+        call("in the US", "2026-10-20", "us-east-1"),
+    ) == {"before": (3, "priced"), "between": (2, "assumed"), "after": (2.5, "priced"), "in the US": (2, "priced")}
+
+
+def test_a_list_with_some_rates_neither_loses_nor_confirms_the_others(here):
+    def falcon(**rates):
+        return [native(f"USE1-acme.falcon-9-{kind.replace('_', '-')}-tokens", usd) for kind, usd in rates.items()]
+
+    imported(here, falcon(input="0.001", output="0.002", cache_read_input="0.0001"))
+    imported(
+        here,
+        [
+            *falcon(input="0.003"),
+            native("EUW2-NovaPro-input-tokens", "0.001", "eu-west-2"),
+            native("AFS1-NovaPro-input-tokens", "0.0008", "af-south-1"),
+        ],
+    )
+    output = (0, 1_000_000)
+    assert costs(
+        here,
+        record("kept", model=NOVA, region="eu-west-2", tokens=output),
+        record("kept with no main price", model="acme.falcon-9", tokens=output),
+        record("scaled from its past", model="acme.falcon-9", tokens=(0, 0, 1_000_000)),
+        record("never listed", model=NOVA, region="af-south-1", tokens=output),
+    ) == {
+        "kept": (4.52, "priced"),
+        "kept with no main price": (2, "priced"),
+        "scaled from its past": (0.3, "assumed"),
+        "never listed": (3.2, "assumed"),
+    }

@@ -102,7 +102,7 @@ impl Load<'_> {
         let mut damaged = self.tables.refresh_all_hourly()?;
         let checkpoints = Checkpoints::new(self.tables, self.pipeline.project)?;
         let stored = match purpose {
-            Purpose::Load | Purpose::Deliver => checkpoints.read(self.range)?,
+            Purpose::Load | Purpose::Watch | Purpose::Deliver => checkpoints.read(self.range)?,
             Purpose::Rebuild | Purpose::Recheck(_) => HashMap::new(),
         };
         let (erasures, loaded) = (self.tables.erasures()?, Mutex::<Loaded>::default());

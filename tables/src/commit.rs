@@ -34,6 +34,8 @@ pub enum Purpose<'a> {
     Deliver,
     /// An export may have rounded the time or moved its zone, so the day and its neighbours are searched.
     Load,
+    /// As `Load`, where no stack delivers, so that no intent need stay.
+    Watch,
     /// As `Load`, and a day's damaged files are moved out of the table, so that their calls are added again.
     Rebuild,
     /// Adds no call. The selected stored calls take the verdicts and traits of their copies.
@@ -162,7 +164,7 @@ impl<'a> DayCommit<'a> {
         {
             return Ok(None);
         }
-        if matches!(self.purpose, Purpose::Deliver) {
+        if matches!(self.purpose, Purpose::Deliver | Purpose::Watch) {
             tables.withdraw(intent)?;
         }
         Ok(Some(new))
@@ -194,7 +196,7 @@ impl<'a> DayCommit<'a> {
     fn search(&mut self, own: &[Listed], committed: &mut Committed) -> Result<(), Error> {
         let mut files = match self.purpose {
             Purpose::Deliver => self.may_hold_delivered(own)?,
-            Purpose::Load | Purpose::Rebuild | Purpose::Recheck(_) => {
+            Purpose::Load | Purpose::Watch | Purpose::Rebuild | Purpose::Recheck(_) => {
                 let neighbours = neighbours_of(self.day).map(|day| self.tables.day_files(day));
                 [own, &neighbours.collect::<Result<Vec<_>, _>>()?.concat()].concat()
             }
@@ -273,12 +275,17 @@ impl<'a> DayCommit<'a> {
     /// Moves a damaged file out of the table. It is kept, since another tool may yet recover rows whose logs are gone.
     fn set_aside(&self, file: &Listed) -> Result<(), Error> {
         let store = self.tables.store();
-        if let Some(object) = store.get(&file.key)? {
-            let checksum = twox_hash::XxHash3_64::oneshot(&object.bytes);
-            let key = format!("{DAMAGED}/{}-{checksum:016x}-{}", self.day, file_name(&file.key));
-            store.overwrite(&key, object.bytes)?;
+        let Some(object) = store.get(&file.key)? else { return Ok(()) };
+        let checksum = twox_hash::XxHash3_64::oneshot(&object.bytes);
+        store.overwrite(
+            &format!("{DAMAGED}/{}-{checksum:016x}-{}", self.day, file_name(&file.key)),
+            object.bytes,
+        )?;
+        // Writers order themselves by the files' numbers, so none may become free again.
+        match store.put(&file.key, file::empty()?, Expect::Tag(&file.tag))? {
+            Put::Written => Ok(()),
+            Put::Conflict => Err(Error::Contended(store.locate(&file.key))),
         }
-        Ok(store.delete(&file.key)?)
     }
 
     /// Merges each copy that adds something into its stored row. Of a call's rows with different times, the
@@ -291,7 +298,7 @@ impl<'a> DayCommit<'a> {
         }
         let recheck = match self.purpose {
             Purpose::Recheck(selection) => Some(selection),
-            Purpose::Deliver | Purpose::Load | Purpose::Rebuild => None,
+            Purpose::Deliver | Purpose::Load | Purpose::Watch | Purpose::Rebuild => None,
         };
         let needs_edit = |found: &&StoredCopy| {
             recheck.is_some()

@@ -14,7 +14,7 @@ use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaDataReader, Row
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::statistics::Statistics;
 use rayon::prelude::*;
-use seismo_model::{Column, catch_quietly};
+use seismo_model::{Column, Row, catch_quietly};
 
 use crate::arrow::TableRow;
 use crate::checksum;
@@ -101,6 +101,11 @@ pub fn encode(batches: &[RecordBatch]) -> Result<Bytes, ParquetError> {
     let mut bytes = file.into_inner()?;
     checksum::seal(&mut bytes);
     Ok(bytes.into())
+}
+
+/// A file of `invocations` with no calls.
+pub fn empty() -> Result<Bytes, ParquetError> {
+    encode(&[Row::to_batch(&[])])
 }
 
 /// With only `columns` read, or all of them for `None`. Only batches of all columns can be written again.

@@ -3,17 +3,15 @@
 //! A writer stores its intent to write a file, and then lists the others'. So of two writers, at least one sees the
 //! other. It fences that one off by taking its file's number with an empty file, and the other starts again.
 //!
-//! A delivery withdraws its intent once it has written. A load's stays, and so marks a file whose times an export may have changed.
+//! A load's intent stays after it has written, to show a stack the files whose times an export may have changed.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use seismo_model::Row;
 use seismo_store::{Expect, Listed};
 
-use crate::arrow::TableRow;
 use crate::error::Error;
 use crate::file;
 use crate::layout::{INVOCATIONS, file_name, partition};
@@ -67,7 +65,7 @@ impl Tables {
             }
             let next = next_number(&self.day_files(day)?);
             if let Some(other) = intents.iter().find(|other| other.number == next) {
-                _ = self.store.put(&other.file(), file::encode(&[Row::to_batch(&[])])?, Expect::Absent)?;
+                _ = self.store.put(&other.file(), file::empty()?, Expect::Absent)?;
                 // S3 also refuses a write that only overlaps another, which may yet fail.
                 if self.store.tail(&other.file(), 1)?.is_none() {
                     return Ok(false);

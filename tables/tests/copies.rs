@@ -119,6 +119,26 @@ fn a_delivery_does_not_read_what_was_loaded_before_its_calls_were_made() {
 }
 
 #[test]
+fn a_rebuild_that_sets_the_last_file_aside_is_still_fenced_off() {
+    for turn in 0..6 {
+        let store: Arc<dyn Store> = Arc::new(Memory::default());
+        [2, 3].into_iter().for_each(|id| _ = commit(store.clone(), &[call(id, -9)], Purpose::Load).unwrap());
+        store.overwrite(&store.list(INVOCATIONS).unwrap()[1].key, "damaged".into()).unwrap();
+        let (inner, writes) = (store.clone(), Mutex::new(0..));
+        let cue = move |_: &str| {
+            if writes.lock().unwrap().next() == Some(turn) {
+                commit(inner.clone(), &[call(1, 0)], Purpose::Load).unwrap();
+            }
+            Fault::None
+        };
+        commit(Arc::new(Faulty { inner: store.clone(), cue }), &[call(1, -1)], Purpose::Rebuild).unwrap();
+        let ids: Vec<_> =
+            stored(store, TimeRange::default()).unwrap().into_iter().map(|row| row.request_id).collect();
+        assert_eq!(ids, ["1", "2"], "at write {turn}");
+    }
+}
+
+#[test]
 fn of_two_stored_copies_the_later_is_removed() {
     let [store, other]: [Arc<dyn Store>; 2] = [(); 2].map(|()| Arc::new(Memory::default()) as _);
     load(store.clone(), &[call(1, -1)]);

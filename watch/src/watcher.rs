@@ -246,7 +246,7 @@ impl<'a> Watcher<'a> {
             clock: &*self.clock,
             lateness: self.options.lateness,
             caps: Caps::default(),
-            commit: commits.then_some(Commit { purpose: Purpose::Load, stop_at: Timestamp::MAX }),
+            commit: commits.then_some(Commit { purpose: Purpose::Watch, stop_at: Timestamp::MAX }),
             may_decide,
             is_starting,
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::civil::Date;
 
 use super::table::{
-    ANY_REGION, DatedPrices, Offer, Offers, Price, PriceTable, Rates, STANDARD, Scope, in_force, nearest,
+    ANY_REGION, DatedPrices, Offer, Offers, Price, PriceTable, Rates, STANDARD, Scope, covering, in_force,
 };
 
 #[derive(Debug, Default, serde::Serialize)]
@@ -70,9 +70,11 @@ fn updated(known: &Offers, listed: BTreeMap<Offer, Price>, day: Date) -> Offers 
     let history = |(offer, price): (&Offer, &Price)| {
         let (mut history, mut price) = (past(offer), price.clone());
         let current = current(&history);
-        // A list that confirms a price may leave out some of its rates.
-        if let Some(old) = current.clone().filter(|old| confirms(&price, old)) {
-            price = Price { long: old.long.filter(|_| price.long.is_some()), ..old }.overlaid(&price);
+        // A list may leave out some rates. Those that follow input hold only while that is the same.
+        if let Some(old) = current.clone() {
+            let long = old.long.clone().filter(|_| price.long.is_some());
+            let kept = if confirms(&price, &old) { Price { long, ..old } } else { base_of(&old) };
+            price = kept.overlaid(&price);
         }
         price.long.take_if(|band| band.rates == Rates::default());
         price.keep_units_of(current.as_ref());
@@ -80,7 +82,7 @@ fn updated(known: &Offers, listed: BTreeMap<Offer, Price>, day: Date) -> Offers 
         let knows_sizes =
             current.iter().flat_map(|price| price.units.keys()).any(|unit| unit.starts_with("image_"));
         if (current.as_ref() != Some(&price) || has_new_standard(offer)) && !knows_sizes {
-            let is_dated = current.is_some() || has_new_standard(offer);
+            let is_dated = !history.is_empty() || has_new_standard(offer);
             history.insert(is_dated.then_some(day), price.into());
         }
         (offer.clone(), history)
@@ -92,20 +94,23 @@ fn confirms(new: &Price, old: &Price) -> bool {
     new.base().iter().zip(old.base()).all(|(new, old)| new.is_none() || new == old)
 }
 
-/// A region's first rate of its own corrects one that only stood in, and so has no past, unless it confirms that one.
+fn base_of(price: &Price) -> Price {
+    Price { rates: [price.rates[0], price.rates[1], None, None, None], ..Price::default() }
+}
+
+/// A region's first rate of its own corrects one that only stood in, and so has no past, unless it is that very one.
 fn past_of(offer: &Offer, listed: &Price, known: &Offers, day: Date) -> DatedPrices {
-    let Some((found, history)) = nearest(known, offer.scope, &offer.region, &offer.tier) else {
+    let Some((found, history)) = covering(known, offer.scope, &offer.region, &offer.tier).next() else {
         return DatedPrices::new();
     };
-    let is_confirmed = in_force(history, day).is_some_and(|(_, old)| confirms(listed, old));
+    // A list gives no rate for an embedding's output.
+    let charged =
+        |price: &Price| price.base().iter().map(|rate| rate.unwrap_or_default()).collect::<Vec<_>>();
+    let is_same = in_force(history, day).is_some_and(|(_, old)| charged(old) == charged(listed));
     // A geography's price, and the global one, are listed for all their regions. The main price is only the US's.
     let covers_it = found.region != ANY_REGION || found.scope == Scope::Global;
-    if found.is_listed_for(&offer.region) || (is_confirmed && covers_it) {
+    if found.is_listed_for(&offer.region) || (is_same && covers_it) {
         return history.clone();
     }
-    let base = |price: &Price| Price {
-        rates: [price.rates[0], price.rates[1], None, None, None],
-        ..Price::default()
-    };
-    history.iter().filter(|_| is_confirmed).map(|(from, price)| (*from, base(price).into())).collect()
+    history.iter().filter(|_| is_same).map(|(from, price)| (*from, base_of(price).into())).collect()
 }

@@ -1,6 +1,7 @@
 //! List prices by model, routing, source region, service tier and date.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -168,8 +169,9 @@ impl PriceTable {
             let known = self.models.entry(model).or_default();
             // A region that has had just the prices of a pattern which covers it is assumed to change with it.
             let leader = |(offer, history): (&Offer, &DatedPrices)| {
-                let (pattern, _) = nearest(&offers, offer.scope, &offer.region, &offer.tier)?;
-                has_same_bases(known.get(pattern)?, history).then(|| (offer.clone(), pattern.clone()))
+                let (pattern, _) = covering(&offers, offer.scope, &offer.region, &offer.tier).next()?;
+                let before = known.get(pattern).filter(|before| has_same_bases(before, history))?;
+                Some((offer.clone(), pattern.clone(), before.clone()))
             };
             let unnamed = known.iter().filter(|(offer, _)| !offers.contains_key(offer));
             let followers: Vec<_> = unnamed.filter_map(leader).collect();
@@ -180,9 +182,11 @@ impl PriceTable {
                     own.insert(from, price);
                 }
             }
-            for (offer, pattern) in followers {
-                if !has_same_bases(&known[&offer], &known[&pattern]) {
-                    known.remove(&offer);
+            for (offer, pattern, before) in followers {
+                let changed = known[&pattern].iter().find(|(from, price)| before.get(from) != Some(price));
+                if let Some((from, own)) = changed.map(|(from, _)| *from).zip(known.get_mut(&offer)) {
+                    own.split_off(&from);
+                    own.insert(from, Arc::default());
                 }
             }
         }
@@ -223,11 +227,15 @@ impl PriceTable {
         day: Date,
     ) -> Result<Found<'_>, String> {
         let offers = self.models.get(model).ok_or_else(|| format!("{model} is not in the price table"))?;
-        let priced = |region: &str, tier: &str, day: Date| {
-            let (offer, history) = nearest(offers, scope, region, tier)?;
-            in_force(history, day).map(|(from, price)| (offer, *from, price))
+        let all_priced = |region: &str, tier: &str, day: Date| {
+            let each = covering(offers, scope, region, tier);
+            each.filter_map(move |(offer, history)| {
+                in_force(history, day).map(|(from, price)| (offer, *from, price))
+            })
         };
-        let standard = priced(region, STANDARD, day);
+        let priced = |region: &str, tier: &str, day: Date| all_priced(region, tier, day).next();
+        let standards: Vec<_> = all_priced(region, STANDARD, day).collect();
+        let standard = standards.first().copied();
         let found = if tier == STANDARD { standard } else { priced(region, tier, day) };
         let Some((offer, from, price)) = found else {
             return Err(match standard {
@@ -246,14 +254,12 @@ impl PriceTable {
             (found.price, found.listed) = (Cow::Owned(price.scaled(&there.rates, &here.rates)), None);
         }
         // Lists leave out a cache rate in one region, and a whole band in another. The dimensions multiply, so those follow
-        // from the region's standard price, or else from the model's main ones.
-        let main = |scope| Some(in_force(nearest(offers, scope, ANY_REGION, STANDARD)?.1, day)?.1);
-        let others = [
-            standard.map(|(.., price)| price),
-            main(scope),
-            main(Scope::Regional).or_else(|| main(Scope::Global)),
-        ];
-        for fuller in others.into_iter().flatten() {
+        // from the standard prices that cover the region, and then from the model's main price, or else its earlier ones.
+        let main = main_price(offers, day);
+        let earlier = main.is_none().then(|| offers[offer].range(..from).rev().map(|(_, price)| &**price));
+        for fuller in
+            standards.iter().map(|(.., price)| *price).chain(main).chain(earlier.into_iter().flatten())
+        {
             if found.price.lacks_a_rate_of(fuller) {
                 found.price =
                     Cow::Owned(fuller.scaled(&fuller.rates, &found.price.rates).overlaid(&found.price));
@@ -282,17 +288,23 @@ impl PriceTable {
     }
 }
 
-/// The offer for that very region, or else for the longest pattern that covers it.
-pub(super) fn nearest<'a>(
+/// The offer for that very region, and then those for the patterns that cover it, longest first.
+pub(super) fn covering<'a>(
     offers: &'a Offers,
     scope: Scope,
     region: &str,
     tier: &str,
-) -> Option<(&'a Offer, &'a DatedPrices)> {
-    offers.get_key_value(&Offer { scope, region: region.into(), tier: tier.into() }).or_else(|| {
-        let fits =
-            |offer: &Offer| offer.scope == scope && offer.tier == tier && covers(&offer.region, region);
-        offers.iter().filter(|(offer, _)| fits(offer)).max_by_key(|(offer, _)| offer.region.len())
+) -> impl Iterator<Item = (&'a Offer, &'a DatedPrices)> + use<'a> {
+    let fits = |offer: &Offer| offer.scope == scope && offer.tier == tier && covers(&offer.region, region);
+    let mut fitting: Vec<_> = offers.iter().filter(|(offer, _)| fits(offer)).collect();
+    fitting.sort_by_key(|(offer, _)| (offer.region != region, Reverse(offer.region.len())));
+    fitting.into_iter()
+}
+
+fn main_price(offers: &Offers, day: Date) -> Option<&Price> {
+    [Scope::Regional, Scope::Global].into_iter().find_map(|scope| {
+        let history = offers.get(&Offer { scope, region: ANY_REGION.into(), tier: STANDARD.into() })?;
+        Some(in_force(history, day)?.1)
     })
 }
 
@@ -301,9 +313,10 @@ fn has_same_bases(one: &DatedPrices, other: &DatedPrices) -> bool {
         && one.values().zip(other.values()).all(|(one, other)| one.base() == other.base())
 }
 
+/// `None` while the price is blank, which leaves the region to the pattern that covers it.
 pub(super) fn in_force(history: &DatedPrices, day: Date) -> Option<(&Option<Date>, &Price)> {
     let (from, price) = history.range(..=Some(day)).next_back().or_else(|| history.first_key_value())?;
-    Some((from, price))
+    (**price != Price::default()).then_some((from, price))
 }
 
 pub(super) fn covers(pattern: &str, region: &str) -> bool {
