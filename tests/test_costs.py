@@ -292,7 +292,11 @@ def test_import_corrects_the_list_and_keeps_history(here):
         here,
         (record("bare", model="anthropic.claude-next", tokens=MILLION, at=on("2025-01-01")), "1.1"),
         (record("global", model="global.anthropic.claude-next", tokens=MILLION), "1"),
-        (record("filled", model="eu.anthropic.claude-next", region="eu-west-2", tokens=(0, 0, 10**6)), "0.2", "assumed"),
+        (
+            record("filled", model="eu.anthropic.claude-next", region="eu-west-2", tokens=(0, 0, 10**6)),
+            "0.2",
+            "assumed",
+        ),
         (record("old", model="deepseek.v3.2", tokens=MILLION, at=on("2026-11-01")), "0.62"),
         (record("new", model="deepseek.v3.2", tokens=MILLION), "0.5"),
         (record("same rate", model="deepseek.v3.2", region="us-west-2", tokens=MILLION), "0.5"),
