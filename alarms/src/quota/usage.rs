@@ -3,15 +3,14 @@
 //! A call counts for the minute that follows its start: at its reservation while it runs, and then at its final charge.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use seismo_model::{Column, Groups, Outcome, Quota, QuotaTerms, Row};
 use serde::{Deserialize, Serialize};
 
 const WINDOW_SECONDS: i64 = 60;
-/// The minute, at most, in which a call begins, and the minute for which it counts.
-const TWO_WINDOWS: usize = 2 * WINDOW_SECONDS as usize;
 /// For a call whose latency is not logged.
 const OUTPUT_TOKENS_A_SECOND: u64 = 50;
 /// No real call has more, and a few of these fit in 32 bits.
@@ -264,8 +263,9 @@ impl QuotaUsage {
     }
 
     pub fn peak(&self, terms: QuotaTerms) -> Peak {
-        let (tokens, second) = self.highest(|held| [held.reserved(terms), held.settled(terms)]);
-        let (settled, _) = self.highest(|held| [held.settled(terms); 2]);
+        let held = self.in_order();
+        let (tokens, second) = highest(&held, |held| [held.reserved(terms), held.settled(terms)]);
+        let (settled, _) = highest(&held, |held| [held.settled(terms); 2]);
         let callers = second.map(|second| self.holdings(second, terms)).unwrap_or_default();
         Peak { tokens, settled, at: second.and_then(|second| Timestamp::from_second(second).ok()), callers }
     }
@@ -278,7 +278,8 @@ impl QuotaUsage {
         step_of: impl Fn(i64) -> usize,
     ) -> BTreeMap<&Option<String>, Vec<u64>> {
         let mut peaks = vec![(0, None); steps];
-        self.each_second(
+        each_second(
+            &self.in_order(),
             |held| [held.reserved(terms), held.settled(terms)],
             |second, total| {
                 let peak = &mut peaks[step_of(second)];
@@ -299,49 +300,10 @@ impl QuotaUsage {
         by_caller
     }
 
-    /// The most that is held at any second, and the first such second.
-    fn highest(&self, charges: impl Fn(&CallGroup) -> [u64; 2]) -> (u64, Option<i64>) {
-        let mut best = (0, None);
-        self.each_second(charges, |second, total| {
-            if total > best.0 {
-                best = (total, Some(second));
-            }
-        });
-        best
-    }
-
-    /// Gives each second at which anything is held, and how much. `charges` are while a call runs, and afterwards.
-    fn each_second(&self, charges: impl Fn(&CallGroup) -> [u64; 2], mut visit: impl FnMut(i64, u64)) {
-        // By the minute in which calls began, what they change in each second from its start. So no call need be sorted.
-        let mut minutes: BTreeMap<i64, Box<[i64; TWO_WINDOWS]>> = BTreeMap::new();
-        let minute_of = |held: &CallGroup| held.start.div_euclid(WINDOW_SECONDS);
-        for together in
-            self.each().flat_map(|holder| holder.held.chunk_by(|a, b| minute_of(a) == minute_of(b)))
-        {
-            let changes =
-                minutes.entry(minute_of(&together[0])).or_insert_with(|| Box::new([0; TWO_WINDOWS]));
-            for held in together {
-                let [running, ended] = charges(held).map(u64::cast_signed);
-                let from_start = &mut changes[held.start.rem_euclid(WINDOW_SECONDS) as usize..];
-                from_start[0] += running;
-                from_start[usize::from(held.seconds)] += ended - running;
-                from_start[WINDOW_SECONDS as usize] -= ended;
-            }
-        }
-        let mut total = 0;
-        while let Some((minute, changes)) = minutes.pop_first() {
-            let (mut own, later) = changes.split_at(WINDOW_SECONDS as usize);
-            match minutes.get_mut(&(minute + 1)) {
-                Some(next) => next.iter_mut().zip(later).for_each(|(sum, change)| *sum += change),
-                None => own = &*changes,
-            }
-            for (second, change) in (minute * WINDOW_SECONDS..).zip(own) {
-                total += change;
-                if total > 0 {
-                    visit(second, total.unsigned_abs());
-                }
-            }
-        }
+    fn in_order(&self) -> Vec<&CallGroup> {
+        let mut held: Vec<&CallGroup> = self.each().flat_map(|holder| &holder.held).collect();
+        held.par_sort_by_key(|held| held.start);
+        held
     }
 
     fn holdings(&self, second: i64, terms: QuotaTerms) -> Vec<Holding> {
@@ -377,6 +339,44 @@ impl QuotaUsage {
         }
         holdings.sort_by_key(|holding| Reverse(holding.tokens));
         holdings
+    }
+}
+
+/// The most that is held at any second, and the first such second.
+fn highest(in_order: &[&CallGroup], charges: impl Fn(&CallGroup) -> [u64; 2]) -> (u64, Option<i64>) {
+    let mut best = (0, None);
+    each_second(in_order, charges, |second, total| {
+        if total > best.0 {
+            best = (total, Some(second));
+        }
+    });
+    best
+}
+
+/// Gives each second at which anything is held, and how much. `charges` are while a call runs, and afterwards.
+fn each_second(
+    in_order: &[&CallGroup],
+    charges: impl Fn(&CallGroup) -> [u64; 2],
+    mut visit: impl FnMut(i64, u64),
+) {
+    let mut total = 0_i64;
+    // What changes in this second, and in each of the next minute's.
+    let mut changes = VecDeque::from([0_i64; WINDOW_SECONDS as usize + 1]);
+    let mut seconds = in_order.chunk_by(|a, b| a.start == b.start).peekable();
+    while let Some(together) = seconds.next() {
+        for held in together {
+            let [running, ended] = charges(held).map(u64::cast_signed);
+            changes[0] += running;
+            changes[held.seconds.into()] += ended - running;
+            changes[WINDOW_SECONDS as usize] -= ended;
+        }
+        let start = together[0].start;
+        let next = seconds.peek().map_or(i64::MAX, |next| next[0].start);
+        for second in start..next.min(start + WINDOW_SECONDS + 1) {
+            total += changes.pop_front().unwrap_or(0);
+            changes.push_back(0);
+            visit(second, total.unsigned_abs());
+        }
     }
 }
 
