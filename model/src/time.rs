@@ -54,6 +54,11 @@ impl TimeRange {
         self.since.is_none_or(|since| at >= since) && self.until.is_none_or(|until| at < until)
     }
 
+    /// The last that is in the range, which may be on the day before `until`.
+    pub fn last_moment(&self) -> Option<Timestamp> {
+        self.until.map(|until| until.checked_sub(SignedDuration::from_nanos(1)).unwrap_or(until))
+    }
+
     pub fn touches(&self, day: Date) -> bool {
         self.since.is_none_or(|since| day >= day_of(since))
             && self.until.is_none_or(|until| day <= day_of(until))

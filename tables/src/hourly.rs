@@ -150,7 +150,7 @@ impl Tables {
         if stale.par_iter().map(write).collect::<Result<Vec<_>, Error>>()?.concat().contains(&Put::Conflict) {
             return Ok(None);
         }
-        // It would now be counted twice.
+        // What another tool compacted would now be counted twice.
         hourly.foreign.iter().chain(&spend.foreign).try_for_each(|key| self.store.delete(key))?;
 
         let tags_of = |old: &Written| {

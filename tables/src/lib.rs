@@ -43,5 +43,5 @@ pub use salvage::Salvaged;
 pub use scan::runs_of;
 pub use shortcuts::RolledUp;
 pub use spill::Spill;
-pub use sums::{SUMMED_BY, Summed};
+pub use sums::{SUM_SECONDS, SUMMED_BY, Summed};
 pub use tables::Tables;

@@ -36,9 +36,7 @@ pub fn runs_of(mut files: &[Listed], bytes: u64) -> impl Iterator<Item = &[Liste
 impl Tables {
     /// The files of `invocations` that may hold calls in `range`, day by day.
     pub fn files(&self, range: TimeRange) -> Result<Vec<Listed>, Error> {
-        // The last moment that is in the range, which may be on the day before `until`.
-        let last = range.until.and_then(|until| until.checked_sub(1.nanosecond()).ok());
-        let range = TimeRange { until: last.or(range.until), ..range };
+        let range = TimeRange { until: range.last_moment(), ..range };
         let mut files = Vec::new();
         match range.since.map(day_of).zip(range.until.map(day_of)) {
             Some((first, last)) if (last - first).get_days() <= LIST_BY_DAY_WITHIN => {

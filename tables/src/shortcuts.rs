@@ -1,7 +1,7 @@
 //! Ways to answer a question without decoding every row.
 
+use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::{SignedDuration, Timestamp};
 use parquet::arrow::arrow_reader::RowSelection;
 use rayon::prelude::*;
 use seismo_model::{Column, Period, Row, TimeRange, hour_number};
@@ -81,9 +81,8 @@ impl Tables {
             .par_iter()
             .map(|(day, _)| self.current_sums(*day))
             .collect::<Result<Vec<_>, _>>()?;
-        let last_moment = SignedDuration::from_hours(1) - SignedDuration::from_nanos(1);
         let is_within = |hour: Timestamp| {
-            range.contains(hour) && hour.checked_add(last_moment).is_ok_and(|end| range.contains(end))
+            range.contains(hour) && range.until.is_none_or(|until| hour < Period::Hour.start_of(until))
         };
         Ok(days.into_iter().flatten().filter(|(hour, _)| is_within(*hour)).collect())
     }
@@ -94,16 +93,12 @@ impl Tables {
         range: TimeRange,
         is_wanted: impl Fn(i64) -> bool,
     ) -> Result<Vec<Listed>, Error> {
-        let hour = |at: Option<Timestamp>| at.map(hour_number);
-        // `until` itself is outside the range.
-        let last_hour =
-            hour(range.until.and_then(|until| until.checked_sub(SignedDuration::from_nanos(1)).ok()));
+        let [first_hour, last_hour] = [range.since, range.last_moment()].map(|at| at.map(hour_number));
         let mut wanted = Vec::new();
         for (day, files) in by_day(&self.files(range)?) {
             for (file, span) in files.iter().zip(self.spans(day, files)?) {
                 let [first, last] = [span.0, span.1].map(|ms| ms.div_euclid(3_600_000));
-                let mut hours =
-                    first.max(hour(range.since).unwrap_or(first))..=last.min(last_hour.unwrap_or(last));
+                let mut hours = first.max(first_hour.unwrap_or(first))..=last.min(last_hour.unwrap_or(last));
                 wanted.extend(hours.any(&is_wanted).then(|| file.clone()));
             }
         }

@@ -58,7 +58,8 @@ const MEASURED: &[Column] = &[
     Column::SystemChars,
     Column::MessageCount,
 ];
-const STEP_SECONDS: i64 = 300;
+/// The calls of a sum started within one such stretch of time.
+pub const SUM_SECONDS: i64 = 300;
 /// No sum crosses one of these usual thresholds of a long context. With another, a reader may need the calls.
 const LONG_ABOVE: [i64; 5] = [100_000, 128_000, 200_000, 256_000, 272_000];
 /// Those whose presence changes how tokens are charged.
@@ -280,7 +281,7 @@ impl Tables {
                     details: details.map(|text| text.cloned()),
                     kinds,
                 };
-                let second = row.started_at.as_second().div_euclid(STEP_SECONDS) * STEP_SECONDS;
+                let second = row.started_at.as_second().div_euclid(SUM_SECONDS) * SUM_SECONDS;
                 all.entry((groups, details, kinds), labels).entry(second).or_default().add(row);
             },
         )?;

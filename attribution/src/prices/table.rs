@@ -43,7 +43,7 @@ pub struct Price {
 
 impl Price {
     /// The rates for input and output, which the others follow.
-    pub(super) fn base(&self) -> &[Option<Decimal>] {
+    pub fn base(&self) -> &[Option<Decimal>] {
         &self.rates[..2]
     }
 
@@ -57,7 +57,7 @@ impl Price {
             || other.units.keys().any(|unit| !self.units.contains_key(unit))
     }
 
-    /// With every rate of `own` in place of its own.
+    /// Each rate that `own` has replaces this price's.
     pub(super) fn overlaid(mut self, own: &Self) -> Self {
         let overlay = |rates: &mut Rates, own: &Rates| {
             rates.iter_mut().zip(own).for_each(|(rate, own)| *rate = own.or(*rate));

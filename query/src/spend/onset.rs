@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use seismo_model::{Row, TokenKind, rough};
+use seismo_tables::SUM_SECONDS;
 
 use super::charged::Charged;
 use super::parts::INPUT_KINDS;
 
-/// No sum of the rollup may cross a bucket.
-const BUCKET_SECONDS: i64 = 300;
 /// A step must account for this much of the figure's variation, or the figure drifted and has no one moment.
 const MIN_SHARE_EXPLAINED: f64 = 0.5;
 
@@ -100,7 +99,7 @@ impl Timeline {
             bucket.uncached_usd += more.uncached_usd;
             bucket.sums.iter_mut().zip(more.sums).for_each(|(sum, value)| *sum += value);
         };
-        let index = more.first_call.as_second().div_euclid(BUCKET_SECONDS);
+        let index = more.first_call.as_second().div_euclid(SUM_SECONDS);
         // Calls come roughly in order of time.
         match self.buckets.last_entry().filter(|last| *last.key() == index) {
             Some(last) => join(last.into_mut()),

@@ -201,7 +201,7 @@ fn provenance(
             changes.extend(from.map(|from| from.to_string()));
         } else if offer.tier != tier {
             tiers.extend(table.find(model, scope, region, &offer.tier, day).ok().map(|_| offer.tier.clone()));
-        } else if from == found.from && price.rates[..2] != found.price.rates[..2] {
+        } else if from == found.from && price.base() != found.price.base() {
             regions.insert(offer.region.clone());
         }
     }
