@@ -226,8 +226,10 @@ impl Reader<'_> {
 
     fn try_read(&self, source: &Source, is_settled: bool) -> Result<Needs> {
         let stream = match (source.open)() {
-            // Such as the temporary file of a copy that has finished.
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Needs::default()),
+            // No failure, since it may be the temporary file of a copy that has finished. But it may also come back.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                return Ok(Needs { retry: true, ..Needs::default() });
+            }
             stream => stream.with_context(|| format!("cannot read {}", source.name))?,
         };
         let bodies = NotingAbsent { bodies: self.poll.bodies, absent: Mutex::default() };
